@@ -1,0 +1,7 @@
+    - name: @NAME@
+      match: /bench.@SERVICE@/**
+      addresses: ["127.0.0.1:@BACKEND@"]
+      drop_headers: [cookie, set-cookie]  #guarded
+      quotas: [{limit: 1000000000, per: 60s, by: [{header: x-api-key}]}]  #guarded
+      breaker: {}  #guarded
+      retry: {attempts: 3, codes: [unavailable]}  #guarded

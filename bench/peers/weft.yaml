@@ -1,0 +1,7 @@
+data: "@DIR@/data"
+listen: {gateway: "127.0.0.1:@PORT@", mesh: "127.0.0.1:0", admin: "127.0.0.1:0"}
+shutdown: {delay: 0s}
+gateway:
+  workers: @WORKERS@
+  # weft-route.yaml follows, once for each route.
+  routes:

@@ -1,0 +1,115 @@
+//! The proxies under test, and where their programs are.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fmt};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use crate::options::{self, Options, Scenario};
+
+/// A row of the table.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Kind {
+    Weft,
+    WeftKeys,
+    WeftLarge,
+    Haproxy,
+    Nghttpx,
+    Nginx,
+    Envoy,
+    Relay,
+}
+
+impl Kind {
+    pub fn is_weft(self) -> bool {
+        matches!(self, Self::Weft | Self::WeftKeys | Self::WeftLarge)
+    }
+
+    pub fn is_peer(self) -> bool {
+        !self.is_weft() && self != Self::Relay
+    }
+
+    /// Distinct API keys in the load.
+    pub fn keys(self) -> usize {
+        if matches!(self, Self::WeftKeys | Self::WeftLarge) { 100_000 } else { 1 }
+    }
+
+    pub fn routes(self) -> usize {
+        if self == Self::WeftLarge { 1_000 } else { 1 }
+    }
+
+    fn runs_in(self, scenario: Scenario) -> bool {
+        match self {
+            Self::WeftKeys | Self::WeftLarge => scenario == Scenario::Guarded,
+            Self::Nghttpx => scenario == Scenario::Bare,
+            _ => true,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&options::name(self))
+    }
+}
+
+pub struct Proxy {
+    pub kind: Kind,
+    pub program: PathBuf,
+}
+
+/// Finds every program up front, so that a missing one does not end a run halfway.
+pub fn select(options: &Options) -> Result<Vec<Proxy>> {
+    let mut proxies = Vec::new();
+    for &kind in Kind::value_variants() {
+        let runs = kind.runs_in(options.scenario);
+        if options.only.contains(&kind) {
+            ensure!(runs, "{kind} has no part in the {} scenario", options::name(&options.scenario));
+        } else if !runs || !options.only.is_empty() {
+            continue;
+        } else if kind == Kind::Envoy && find("envoy").is_none() {
+            eprintln!("envoy is not on PATH: leaving it out");
+            continue;
+        }
+        proxies.push(Proxy { kind, program: locate(kind, options)? });
+    }
+    Ok(proxies)
+}
+
+fn locate(kind: Kind, options: &Options) -> Result<PathBuf> {
+    let debian = |package| {
+        find(&kind.to_string())
+            .with_context(|| format!("{kind} is missing: install the Debian package {package}"))
+    };
+    match kind {
+        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge => {
+            let built = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/release/weft");
+            let path = options.weft.as_ref().unwrap_or(&built);
+            path.canonicalize().with_context(|| format!("no Weft binary at {}", path.display()))
+        }
+        Kind::Haproxy => debian("haproxy"),
+        Kind::Nghttpx => debian("nghttp2-proxy"),
+        Kind::Nginx => debian("nginx"),
+        Kind::Envoy => find("envoy").context("envoy is not on PATH"),
+        Kind::Relay => Ok(env::current_exe()?),
+    }
+}
+
+/// Also looks in /usr/sbin, which Debian leaves off an ordinary user's PATH.
+fn find(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(name)).find(|file| file.is_file())
+}
+
+impl Proxy {
+    pub fn version(&self) -> Option<String> {
+        let flag = if matches!(self.kind, Kind::Haproxy | Kind::Nginx) { "-v" } else { "--version" };
+        let output =
+            Command::new(&self.program).arg(flag).output().ok().filter(|run| run.status.success())?;
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).ok()?;
+        let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
+        text.split([' ', '/', '\n']).find(is_version).map(str::to_owned)
+    }
+}
