@@ -1,0 +1,120 @@
+//! The command line.
+
+mod demo;
+mod instance;
+mod register;
+mod run;
+mod services;
+mod tokens;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::anyhow;
+use clap::{Args, Parser, Subcommand};
+use tonic::{Response, Status};
+use weft_client::{DEFAULT_MESH, Mesh};
+use weft_proto::ErrorKind;
+
+use crate::{output::say, settings::Settings, up::Up};
+
+const PAGE_SIZE: i32 = 1000;
+const REQUEST_TIME: Duration = Duration::from_secs(15);
+
+/// A gRPC service mesh in one binary.
+#[derive(Parser)]
+#[command(name = "weft", version, after_help = "Commands send the token in WEFT_TOKEN, if it is set.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the mesh
+    Up(Up),
+    /// Validate a settings file and exit
+    Check {
+        /// The settings file
+        #[arg(default_value = "weft.yaml")]
+        file: PathBuf,
+    },
+    /// Hold a registration until stopped
+    Register(register::Register),
+    /// Run a server, and hold its registration for as long as it runs
+    Run(run::Run),
+    /// List services and instances, and take instances out of service
+    Services(services::Services),
+    /// Make, list and revoke access tokens
+    #[command(subcommand)]
+    Tokens(tokens::Tokens),
+    /// Run the demo's echo service alone
+    Demo(demo::Demo),
+}
+
+/// A running mesh.
+#[derive(Args)]
+pub(crate) struct Remote {
+    /// Where the mesh listens: HOST:PORT, or several between commas
+    #[arg(long, global = true, env = "WEFT_MESH", value_name = "ADDR", default_value = DEFAULT_MESH)]
+    mesh: String,
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
+        let remote = &self.remote;
+        match self.command {
+            Command::Up(up) => up.run(remote).await?,
+            Command::Check { file } => {
+                Settings::load(&file)?;
+                say(format_args!("{} is valid.", file.display()));
+            }
+            Command::Register(register) => register.run(remote).await?,
+            Command::Run(run) => return run.run(remote).await,
+            Command::Services(services) => services.run(remote).await?,
+            Command::Tokens(tokens) => tokens.run(remote).await?,
+            Command::Demo(demo) => demo.run().await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Remote {
+    pub(crate) fn connect(&self) -> anyhow::Result<Mesh> {
+        Ok(Mesh::at(&self.mesh).token(std::env::var("WEFT_TOKEN").unwrap_or_default()).build()?)
+    }
+
+    /// Reads a whole list. `page` takes a page token, and gives the items with the next token.
+    async fn pages<T>(
+        &self,
+        mut page: impl AsyncFnMut(String) -> Result<Response<(Vec<T>, String)>, Status>,
+    ) -> anyhow::Result<Vec<T>> {
+        let (mut all, mut token) = (Vec::new(), String::new());
+        loop {
+            let items;
+            (items, token) = self.ask(page(token)).await?;
+            all.extend(items);
+            if token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Waits for a call to the mesh, and puts its failure in words for a terminal.
+    async fn ask<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> anyhow::Result<T> {
+        let mesh = &self.mesh;
+        let reply = tokio::time::timeout(REQUEST_TIME, call)
+            .await
+            .map_err(|_| anyhow!("the mesh at {mesh} does not answer"))?;
+        reply.map(Response::into_inner).map_err(|status| match ErrorKind::of(&status) {
+            Some(ErrorKind::BackendFailed | ErrorKind::NoRoute) | None => {
+                anyhow!(
+                    "no mesh answers at {mesh} ({}). Start one with `weft up`, or name it with --mesh",
+                    status.message()
+                )
+            }
+            Some(kind) => anyhow!("{} ({})", status.message(), kind.code()),
+        })
+    }
+}

@@ -1,0 +1,8 @@
+//! The `weft` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    weft_mesh::main()
+}

@@ -1,0 +1,17 @@
+//! What commands print.
+
+use std::{fmt::Display, io::Write};
+
+use comfy_table::{Table, presets};
+
+/// Prints a line. Unlike `println!`, it does not panic when the reader has gone, as `head` does.
+pub(crate) fn say(text: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    say(table.trim_fmt());
+}

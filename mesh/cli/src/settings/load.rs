@@ -1,0 +1,130 @@
+//! Reads the settings file, and says where it is wrong.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::{Context, anyhow, ensure};
+use serde_saphyr::UserMessageFormatter;
+
+use super::{Settings, placeholders};
+
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+impl Settings {
+    pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
+        Self::parse(&read(path)?, &|name| std::env::var(name).ok())
+            .map_err(|fault| anyhow!("{}:{fault}", path.display()))
+    }
+
+    /// The error follows the file's name and a colon.
+    fn parse(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let text = placeholders::fill(text, environment)?;
+        // No snippet: the lines around a fault can hold secrets.
+        let options = serde_saphyr::options! { with_snippet: false, coerce_quoted_scalars: true };
+        let mut key = String::new();
+        let parsed = serde_saphyr::with_deserializer_from_str_with_options(&text, options, |deserializer| {
+            serde_path_to_error::deserialize(deserializer).map_err(|error| {
+                key = error.path().to_string();
+                error.into_inner()
+            })
+        });
+        let settings: Option<Self> = parsed.map_err(|error| describe(&error, &key))?;
+        let settings = settings.unwrap_or_default();
+        settings.check().map_err(|fault| format!(" {fault}"))?;
+        Ok(settings)
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<String> {
+    let mut text = String::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+    let length = read.with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+    ensure!(length as u64 <= MAX_FILE_BYTES, "{} is larger than 8 MiB", path.display());
+    Ok(text)
+}
+
+fn describe(error: &serde_saphyr::Error, key: &str) -> String {
+    let cause = serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, error);
+    let line = error.location().map(|location| format!("{}:", location.line())).unwrap_or_default();
+    let key = if matches!(key, "" | "." | "?") { String::new() } else { format!(" {key}:") };
+    format!("{line}{key} {cause}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Settings, String> {
+        let environment = |name: &str| match name {
+            "WORKERS" => Some("3".to_owned()),
+            "TRICKY" => Some("a: \"b\" # c\nzone: d".to_owned()),
+            _ => None,
+        };
+        Settings::parse(text, &environment)
+    }
+
+    #[test]
+    fn empty_files_and_sections_give_the_defaults() {
+        for text in [
+            "",
+            "\n\n",
+            "# nothing\n",
+            "---\n",
+            "\u{feff}",
+            "gateway:\nlisten:\ntokens:\ndatabase:\n",
+            "gateway:\n  routes:\n",
+        ] {
+            assert_eq!(parse(text), Ok(Settings::default()), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn line_ends_and_a_byte_order_mark_change_nothing() {
+        let clean = "zone: ${ZONE:zürich}\ngateway:\n  workers: ${WORKERS}\n";
+        let expected = parse(clean).unwrap();
+        assert_eq!((&*expected.zone, expected.gateway.workers()), ("zürich", 3));
+        for text in [clean.replace('\n', "\r\n"), format!("\u{feff}{clean}"), clean.trim_end().to_owned()] {
+            assert_eq!(parse(&text).as_ref(), Ok(&expected), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_variable_is_only_ever_a_value() {
+        assert_eq!(parse("zone: ${TRICKY}").unwrap().zone, "a: \"b\" # c\nzone: d");
+        assert_eq!(
+            parse("{zone: x-${WORKERS}-${NONE:a:b}, gateway: {workers: '${WORKERS}'}}").unwrap().zone,
+            "x-3-a:b"
+        );
+        assert_eq!(parse("zone: |\n  ${WORKERS}\n  b\ndata: d # ${NONE}").unwrap().zone, "3\nb\n");
+        assert_eq!(parse("zone: $${WORKERS}").unwrap().zone, "${WORKERS}");
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_line_and_key() {
+        for (text, expected) in [
+            ("zone: a\ngateway:\n  wrokers: 2", "3: gateway.wrokers: unknown field `wrokers`"),
+            ("gateway:\n  workers: many", "2: gateway.workers: "),
+            ("\nshutdown: {delay: 5}", "2: shutdown.delay: expected a time with its unit"),
+            ("listen:\n  mesh: 7400", "2: listen.mesh: expected HOST:PORT"),
+            ("\n\nzone: ${NONE}", "3: the environment variable NONE is not set"),
+            ("zone: a\nzone: b", "2: "),
+            (
+                "gateway: {routes: [{name: a, match: /a}]}",
+                " gateway.routes[0]: give either `to` or `addresses`",
+            ),
+        ] {
+            let fault = parse(text).unwrap_err();
+            assert!(fault.starts_with(expected), "{fault}");
+        }
+    }
+
+    #[test]
+    fn a_fault_shows_no_secret() {
+        for text in [
+            "database: mysql://u:hunter2@db",
+            "databse: postgres://u:hunter2@db",
+            "tokens: [{name: a, kind: admin, secret: hunter2}]",
+        ] {
+            assert!(!parse(text).unwrap_err().contains("hunter2"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The roles that keep state, and who may reach them.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use prometheus_client::registry::Registry;
+use weft_admin::Tokens;
+use weft_client::Mesh;
+use weft_discovery::Discovery;
+use weft_proto::admin::TokenKind;
+use weft_server::control::{Authenticator, Door, Identity, Services};
+use weft_store::Store;
+use weft_wire::AddressGuard;
+
+use super::{Role, Up};
+use crate::settings::{ListenAddress, Settings};
+
+pub(super) struct Control {
+    /// For the mesh port.
+    pub(super) services: Services,
+    /// For the admin port.
+    pub(super) admin_services: Services,
+    authenticator: Arc<dyn Authenticator>,
+    has_admin_token: bool,
+    discovery: Option<Discovery>,
+    _store: Option<Store>,
+}
+
+impl Control {
+    pub(super) async fn start(
+        up: &Up,
+        settings: &Settings,
+        guard: AddressGuard,
+        metrics: &mut Registry,
+    ) -> anyhow::Result<Self> {
+        let mut control = Self {
+            services: Services::default(),
+            admin_services: Services::default(),
+            authenticator: Arc::new(settings.tokens.clone()),
+            has_admin_token: settings.tokens.has_admin(),
+            discovery: None,
+            _store: None,
+        };
+        if !up.runs(Role::Discovery) && !up.runs(Role::Admin) {
+            return Ok(control);
+        }
+        let (store, place) = match &settings.database.0 {
+            Some(url) => (Store::postgres(url), "database: cannot use PostgreSQL".to_owned()),
+            None => (Store::sqlite(&settings.data)?, format!("data: cannot use {}", settings.data.display())),
+        };
+        let tokens = Tokens::open(&store, &settings.tokens).await.context(place.clone())?;
+        if up.runs(Role::Admin) {
+            control.services = tokens.serve(control.services);
+            control.admin_services = tokens.serve(control.admin_services);
+        }
+        if up.runs(Role::Discovery) {
+            let keeps_idle_claims = needs_tokens(settings, settings.listen.mesh);
+            let discovery =
+                Discovery::start(&store, weft_discovery::Options { guard, keeps_idle_claims }, metrics)
+                    .await
+                    .context(place)?;
+            control.services = discovery.serve(control.services);
+            control.discovery = Some(discovery);
+        }
+        Ok(Self {
+            has_admin_token: tokens.has_admin(),
+            authenticator: Arc::new(tokens),
+            _store: Some(store),
+            ..control
+        })
+    }
+
+    /// The door of the port `listen.NAME`.
+    pub(super) fn door(
+        &self,
+        name: &str,
+        address: ListenAddress,
+        settings: &Settings,
+    ) -> anyhow::Result<Door> {
+        if !needs_tokens(settings, address) {
+            return Ok(Door::Loopback(self.authenticator.clone()));
+        }
+        let why = if settings.require_tokens {
+            "require_tokens is set".to_owned()
+        } else {
+            format!("listen.{name} is off loopback")
+        };
+        ensure!(
+            self.has_admin_token,
+            "{why}, but there is no admin token. Declare one under `tokens` in the settings, or first run \
+             `weft tokens create NAME --kind admin` against a mesh on loopback with the same data"
+        );
+        Ok(Door::Tokens(self.authenticator.clone()))
+    }
+
+    /// The mesh for another role of this process, if discovery runs here.
+    pub(super) fn in_process(&self, name: &str, kind: TokenKind) -> Option<Mesh> {
+        let identity = Identity { name: format!("({name})"), kind, service: None };
+        self.discovery.as_ref().map(|_| Mesh::in_process(self.services.in_process(identity)))
+    }
+}
+
+fn needs_tokens(settings: &Settings, address: ListenAddress) -> bool {
+    settings.require_tokens || !address.is_loopback()
+}

@@ -1,0 +1,136 @@
+//! A local copy of the registry, kept current by its watch.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use tokio::{sync::mpsc, time};
+use tonic::Status;
+use weft_proto::{
+    ErrorKind, ServiceName,
+    discovery::{Change, Instance, InstanceStatus, WatchRequest, change::Kind},
+};
+
+use crate::Mesh;
+
+/// Three of the watch's heartbeats.
+const SILENCE: Duration = Duration::from_secs(15);
+const FIRST_REPLY: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const QUEUED_UPDATES: usize = 256;
+
+/// Changes that belong together.
+#[derive(Debug, Default)]
+pub struct Update {
+    is_snapshot: bool,
+    changes: Vec<Change>,
+}
+
+/// What the registry holds for one service.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Listing {
+    /// Its instances by id, whatever their status.
+    pub instances: BTreeMap<String, Instance>,
+    /// The gRPC services that it holds at the gateway.
+    pub grpc_services: Vec<String>,
+}
+
+impl Listing {
+    /// The instances that take calls.
+    pub fn serving(&self) -> impl Iterator<Item = &Instance> + Clone {
+        self.instances.values().filter(|instance| instance.status() == InstanceStatus::Serving)
+    }
+}
+
+/// The copy.
+#[derive(Debug, Default)]
+pub struct Directory {
+    /// The services that the registry knows anything about.
+    pub services: BTreeMap<ServiceName, Listing>,
+}
+
+impl Directory {
+    /// Applies an update, and gives the services that it touched.
+    pub fn apply(&mut self, update: Update) -> BTreeSet<ServiceName> {
+        let mut touched = BTreeSet::new();
+        if update.is_snapshot {
+            touched.extend(std::mem::take(&mut self.services).into_keys());
+        }
+        for change in update.changes {
+            let Ok(service) = change.service.parse::<ServiceName>() else { continue };
+            let listing = self.services.entry(service.clone()).or_default();
+            match change.kind {
+                Some(Kind::Instance(instance)) => {
+                    drop(listing.instances.insert(instance.id.clone(), instance))
+                }
+                Some(Kind::RemovedId(id)) => drop(listing.instances.remove(&id)),
+                Some(Kind::GrpcServices(held)) => listing.grpc_services = held.names,
+                None => {}
+            }
+            if *listing == Listing::default() {
+                self.services.remove(&service);
+            }
+            touched.insert(service);
+        }
+        touched
+    }
+}
+
+impl Mesh {
+    /// Watches one service or all, until the receiver is dropped. After an error it starts again.
+    pub fn watch(&self, service: Option<&ServiceName>) -> mpsc::Receiver<Result<Update, Status>> {
+        let request = WatchRequest { service: service.map(ToString::to_string).unwrap_or_default() };
+        let (mesh, (updates, receiver)) = (self.clone(), mpsc::channel(QUEUED_UPDATES));
+        tokio::spawn(async move {
+            tokio::select! {
+                () = updates.closed() => {}
+                () = keep_watching(&mesh, &request, &updates) => {}
+            }
+        });
+        receiver
+    }
+}
+
+async fn keep_watching(mesh: &Mesh, request: &WatchRequest, updates: &mpsc::Sender<Result<Update, Status>>) {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let Err(status) = watch_once(mesh, request, updates, || pause = FIRST_PAUSE).await;
+        if pause == 2 * FIRST_PAUSE {
+            tracing::warn!(
+                cause = status.message(),
+                "cannot watch the registry; going on with its last state"
+            );
+        }
+        let _ = updates.send(Err(status)).await;
+        // Jitter keeps every client from coming back at the same moment.
+        time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+        pause = (2 * pause).min(LONGEST_PAUSE);
+    }
+}
+
+async fn watch_once(
+    mesh: &Mesh,
+    request: &WatchRequest,
+    updates: &mpsc::Sender<Result<Update, Status>>,
+    mut on_update: impl FnMut(),
+) -> Result<std::convert::Infallible, Status> {
+    let silent = |_| Status::from(ErrorKind::BackendFailed.because("the mesh does not answer"));
+    let mut discovery = mesh.discovery();
+    let mut stream =
+        time::timeout(FIRST_REPLY, discovery.watch(request.clone())).await.map_err(silent)??.into_inner();
+    let mut update = Update::default();
+    loop {
+        let message = time::timeout(SILENCE, stream.message()).await.map_err(silent)??;
+        let message = message.ok_or_else(|| ErrorKind::NotReady.because("the mesh ended the watch"))?;
+        if message.snapshot {
+            update = Update { is_snapshot: true, changes: Vec::new() };
+        }
+        update.changes.extend(message.changes);
+        if !message.more && (update.is_snapshot || !update.changes.is_empty()) {
+            on_update();
+            let _ = updates.send(Ok(std::mem::take(&mut update))).await;
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! What can go wrong outside a call. A call itself fails with a `tonic::Status`.
+
+use weft_proto::NameError;
+use weft_wire::AddressError;
+
+/// An error of the client.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The mesh's address is malformed.
+    #[error("the mesh's address is not valid: {0}")]
+    Address(#[from] AddressError),
+    /// The token cannot be sent in a header.
+    #[error("the token holds characters that no token has")]
+    Token,
+    /// A service's name is malformed.
+    #[error(transparent)]
+    Name(#[from] NameError),
+    /// The mesh refused the registration.
+    #[error("the mesh refused the registration: {}", .0.message())]
+    Refused(Box<tonic::Status>),
+    /// The listener has no address.
+    #[error(transparent)]
+    Listener(#[from] std::io::Error),
+    /// The server failed.
+    #[error(transparent)]
+    Server(#[from] tonic::transport::Error),
+}

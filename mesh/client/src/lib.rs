@@ -1,0 +1,25 @@
+//! Call services by name, and register tonic servers, in a Weft mesh.
+//!
+//! ```no_run
+//! # use weft_proto::demo::{EchoRequest, echo_service_client::EchoServiceClient};
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let mesh = weft_client::Mesh::from_env()?;
+//! let mut echo = EchoServiceClient::new(mesh.channel("echo")?);
+//! echo.echo(EchoRequest::default()).await?;
+//! # Ok(()) }
+//! ```
+//!
+//! The modules are what Weft's gateway shares with this client. Applications do not need them.
+
+pub mod call;
+mod channel;
+pub mod directory;
+mod error;
+mod mesh;
+mod registration;
+pub mod transport;
+
+pub use channel::Channel;
+pub use error::Error;
+pub use mesh::{Control, DEFAULT_MESH, Mesh, MeshBuilder};
+pub use registration::{Registered, Registration};

@@ -1,0 +1,138 @@
+//! The handle on a mesh's control plane.
+
+use std::{collections::HashMap, convert::Infallible, env, sync::Arc};
+
+use http::{HeaderValue, Request, Response, header::AUTHORIZATION};
+use parking_lot::Mutex;
+use tower::{Service, ServiceExt, util::BoxCloneSyncService};
+use weft_proto::{
+    ServiceName,
+    discovery::{Protocol, discovery_service_client::DiscoveryServiceClient},
+};
+use weft_wire::{Address, AddressGuard};
+
+use crate::{Channel, Error, channel::WeakChannel, transport::Transport};
+
+/// Where `weft up` listens for the mesh's own services.
+pub const DEFAULT_MESH: &str = "127.0.0.1:7400";
+
+/// Resolving a service with thousands of instances takes more than gRPC's default of 4 MiB.
+const MAX_REPLY_BYTES: usize = 256 << 20;
+
+/// A channel to the mesh's own services, for their generated clients. It adds the token.
+pub type Control = BoxCloneSyncService<Request<tonic::body::Body>, Response<tonic::body::Body>, Infallible>;
+
+/// A handle on a mesh. It connects when first used, and clones share everything.
+#[derive(Clone)]
+pub struct Mesh(Arc<Shared>);
+
+struct Shared {
+    control: Control,
+    transport: Transport,
+    channels: Mutex<HashMap<ServiceName, WeakChannel>>,
+}
+
+/// Says how to reach a mesh.
+#[derive(Clone)]
+pub struct MeshBuilder {
+    addresses: String,
+    token: String,
+    zone: String,
+}
+
+impl MeshBuilder {
+    /// Sends this token with each call to the mesh.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: token.into(), ..self }
+    }
+
+    /// Prefers instances in this zone, and registers in it.
+    pub fn zone(self, zone: impl Into<String>) -> Self {
+        Self { zone: zone.into(), ..self }
+    }
+
+    /// Checks the settings and gives the handle.
+    pub fn build(self) -> Result<Mesh, Error> {
+        let transport = Transport::new(1, AddressGuard::default(), self.zone);
+        let parse =
+            |text: &str| text.trim().trim_start_matches("http://").trim_end_matches('/').parse::<Address>();
+        let addresses = self.addresses.split(',').map(parse).collect::<Result<Vec<_>, _>>()?;
+        let authorization = match self.token.trim() {
+            "" => None,
+            token => {
+                let mut value = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| Error::Token)?;
+                value.set_sensitive(true);
+                Some(value)
+            }
+        };
+        let to_mesh = Transport::for_checks(AddressGuard::default());
+        let endpoints = addresses.into_iter().map(|address| to_mesh.endpoint(address, Protocol::Grpc, None));
+        let control = Channel::to_endpoints(endpoints.collect())
+            .map_request(move |mut request: Request<tonic::body::Body>| {
+                request.headers_mut().extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
+                request
+            })
+            .map_response(|response| response.map(tonic::body::Body::new));
+        Ok(Mesh::new(Control::new(control), transport))
+    }
+}
+
+impl Mesh {
+    /// A mesh at `HOST:PORT`, or at any of several such addresses between commas.
+    pub fn at(addresses: impl Into<String>) -> MeshBuilder {
+        MeshBuilder { addresses: addresses.into(), token: String::new(), zone: String::new() }
+    }
+
+    /// The mesh that `WEFT_MESH`, `WEFT_TOKEN` and `WEFT_ZONE` describe. By default, that of `weft up`.
+    pub fn from_env() -> Result<Self, Error> {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        Self::at(variable("WEFT_MESH").unwrap_or_else(|| DEFAULT_MESH.to_owned()))
+            .token(variable("WEFT_TOKEN").unwrap_or_default())
+            .zone(variable("WEFT_ZONE").unwrap_or_default())
+            .build()
+    }
+
+    /// A mesh whose services run in this process.
+    pub fn in_process<S>(services: S) -> Self
+    where
+        S: Service<Request<tonic::body::Body>, Response = Response<tonic::body::Body>, Error = Infallible>,
+        S: Clone + Send + Sync + 'static,
+        S::Future: Send,
+    {
+        Self::new(Control::new(services), Transport::new(1, AddressGuard::default(), String::new()))
+    }
+
+    fn new(control: Control, transport: Transport) -> Self {
+        Self(Arc::new(Shared { control, transport, channels: Mutex::default() }))
+    }
+
+    /// A channel to the instances of `service`, for any generated tonic client.
+    ///
+    /// It follows the registry, and goes on with the last state while the mesh is down.
+    /// Call this within a tokio runtime.
+    pub fn channel(&self, service: &str) -> Result<Channel, Error> {
+        let service: ServiceName = service.parse()?;
+        let mut channels = self.0.channels.lock();
+        if let Some(channel) = channels.get(&service).and_then(WeakChannel::upgrade) {
+            return Ok(channel);
+        }
+        channels.retain(|_, channel| channel.upgrade().is_some());
+        let channel = Channel::watching(self, service.clone());
+        channels.insert(service, channel.downgrade());
+        Ok(channel)
+    }
+
+    /// A channel to the mesh's own services.
+    pub fn control(&self) -> Control {
+        self.0.control.clone()
+    }
+
+    /// A client of the registry.
+    pub fn discovery(&self) -> DiscoveryServiceClient<Control> {
+        DiscoveryServiceClient::new(self.control()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.0.transport
+    }
+}

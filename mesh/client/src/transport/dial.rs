@@ -1,0 +1,42 @@
+//! Opens TCP connections to one address.
+
+use std::{io, sync::Arc, time::Duration};
+
+use tokio::{net::TcpStream, sync::Notify};
+use weft_wire::{Address, AddressGuard, Socket};
+
+/// For the look-up, the TCP handshake and the server's first frame together.
+pub(super) const CONNECT_TIME: Duration = Duration::from_secs(3);
+/// An unused connection is closed after one to two of these.
+pub(super) const IDLE_TIME: Duration = Duration::from_secs(60);
+
+pub(super) struct Dialer {
+    pub(super) address: Address,
+    pub(super) guard: Arc<AddressGuard>,
+    /// Told when an established connection closes.
+    pub(super) closed: Notify,
+}
+
+impl Dialer {
+    /// The error is for callers of the gateway too, so it does not name the address.
+    pub(super) async fn dial(&self) -> Result<TcpStream, String> {
+        let mut cause = "the name has no address".to_owned();
+        for address in self.address.resolve().await.map_err(|_| "the name does not resolve")? {
+            if let Err(reason) = self.guard.check(address) {
+                tracing::warn!(backend = %self.address, reason, "refusing to connect");
+                cause = "the address is not allowed".to_owned();
+                continue;
+            }
+            let connect = async {
+                let stream = TcpStream::connect(address).await?;
+                Socket::tune(&stream)?;
+                io::Result::Ok(stream)
+            };
+            match connect.await {
+                Ok(stream) => return Ok(stream),
+                Err(error) => cause = error.to_string(),
+            }
+        }
+        Err(cause)
+    }
+}

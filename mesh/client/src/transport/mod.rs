@@ -1,0 +1,83 @@
+//! Connections to backends, and one attempt at a call over them.
+
+mod connection;
+mod dial;
+mod endpoint;
+mod http1;
+mod http2;
+mod pool;
+mod resets;
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use weft_proto::discovery::{Instance, Protocol};
+use weft_wire::{Address, AddressGuard};
+
+pub(crate) use self::endpoint::Attempt;
+pub use self::endpoint::Endpoint;
+use self::endpoint::WeakEndpoint;
+
+/// Hands out endpoints, so that an instance keeps its connections and its record across snapshots.
+pub struct Transport {
+    lanes: usize,
+    guard: Arc<AddressGuard>,
+    zone: String,
+    logs_ejections: bool,
+    endpoints: Mutex<HashMap<Key, WeakEndpoint>>,
+}
+
+type Key = (Address, Protocol, Option<(i64, i32)>);
+
+impl Transport {
+    /// A transport for `lanes` worker threads in `zone`.
+    pub fn new(lanes: usize, guard: AddressGuard, zone: String) -> Self {
+        Self { lanes, guard: Arc::new(guard), zone, logs_ejections: true, endpoints: Mutex::default() }
+    }
+
+    /// A transport for checks, which report their failures themselves.
+    pub fn for_checks(guard: AddressGuard) -> Self {
+        Self { logs_ejections: false, ..Self::new(1, guard, String::new()) }
+    }
+
+    /// The zone that calls prefer.
+    pub fn zone(&self) -> &str {
+        &self.zone
+    }
+
+    /// The endpoint of the port with this name, or else of the first gRPC port, or else of the first.
+    pub fn endpoint_of(&self, instance: &Instance, port: Option<&str>) -> Option<Endpoint> {
+        let port = match port {
+            Some(name) => instance.ports.iter().find(|port| port.name.eq_ignore_ascii_case(name))?,
+            None => instance.ports.iter().min_by_key(|port| port.protocol() != Protocol::Grpc)?,
+        };
+        let address = Address::new(&instance.host, port.number).ok()?;
+        // An instance that has recovered or registered anew starts with a clean record.
+        Some(self.endpoint(
+            address,
+            port.protocol(),
+            instance.status_time.map(|time| (time.seconds, time.nanos)),
+        ))
+    }
+
+    pub(crate) fn endpoint(
+        &self,
+        address: Address,
+        protocol: Protocol,
+        since: Option<(i64, i32)>,
+    ) -> Endpoint {
+        let key = (address, protocol, since);
+        let mut endpoints = self.endpoints.lock();
+        if let Some(endpoint) = endpoints.get(&key).and_then(WeakEndpoint::upgrade) {
+            return endpoint;
+        }
+        if endpoints.len() == endpoints.capacity() {
+            endpoints.retain(|_, endpoint| endpoint.upgrade().is_some());
+            let live = endpoints.len();
+            endpoints.reserve(live);
+        }
+        let endpoint = Endpoint::new(key.0.clone(), protocol, self);
+        endpoints.insert(key, endpoint.downgrade());
+        endpoint
+    }
+}

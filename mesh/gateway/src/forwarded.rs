@@ -1,0 +1,70 @@
+//! Takes out of a request what a caller must not be able to tell a backend, and says where it came from.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::{HeaderMap, HeaderName, HeaderValue, header, uri::Authority};
+use weft_client::call::Call;
+use weft_server::{Network, listener::Peer};
+
+static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// Gives the call's origin: the peer, or whom trusted proxies speak for.
+pub(crate) fn clean(call: &mut Call, peer: &Peer, trusted_proxies: &[Network]) -> IpAddr {
+    let is_trusted = Network::any_holds(trusted_proxies, peer.address);
+    // HTTP/1.1 names the host in a header. From here on it is in the URI alone.
+    let host = call.head.headers.remove(header::HOST);
+    call.default_authority(|| {
+        host.and_then(|host| Authority::try_from(host.as_bytes()).ok())
+            .unwrap_or(Authority::from_static("localhost"))
+    });
+    let headers = &mut call.head.headers;
+    let forged = headers.keys().filter(|name| is_weft_header(name) || !is_trusted && is_proxy_header(name));
+    for name in forged.cloned().collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    let (origin, chain) = match is_trusted {
+        true => extend_chain(headers, peer, trusted_proxies),
+        false => (peer.address, peer.address_header.clone()),
+    };
+    headers.insert(&FORWARDED_FOR, chain);
+    origin
+}
+
+/// Frameworks in the CGI tradition read `_` in a header's name as `-`.
+fn starts_like(name: &HeaderName, prefix: &str) -> bool {
+    let name = name.as_str().as_bytes();
+    name.len() >= prefix.len()
+        && prefix.bytes().zip(name).all(|(wanted, &byte)| byte == wanted || (wanted, byte) == (b'-', b'_'))
+}
+
+fn is_weft_header(name: &HeaderName) -> bool {
+    starts_like(name, "x-weft-")
+}
+
+fn is_proxy_header(name: &HeaderName) -> bool {
+    starts_like(name, "x-forwarded-") || starts_like(name, "x-real-ip") || name == header::FORWARDED
+}
+
+/// Each proxy appends whom it heard from, so the last address that is no trusted proxy is the origin.
+/// What stands before that is the caller's own claim.
+fn extend_chain(headers: &HeaderMap, peer: &Peer, trusted_proxies: &[Network]) -> (IpAddr, HeaderValue) {
+    let mut hops: Vec<_> = headers
+        .get_all(&FORWARDED_FOR)
+        .iter()
+        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','))
+        .map(<[u8]>::trim_ascii)
+        .collect();
+    let parse = |hop: &[u8]| {
+        let hop = str::from_utf8(hop).ok()?;
+        hop.parse().ok().or_else(|| hop.parse::<SocketAddr>().ok().map(|address| address.ip()))
+    };
+    let mut origin = peer.address;
+    for address in hops.iter().rev().map_while(|hop| parse(hop)) {
+        origin = address.to_canonical();
+        if !Network::any_holds(trusted_proxies, address) {
+            break;
+        }
+    }
+    hops.push(peer.address_header.as_bytes());
+    (origin, HeaderValue::try_from(hops.join(&b", "[..])).unwrap_or_else(|_| peer.address_header.clone()))
+}

@@ -1,0 +1,192 @@
+//! The one task that turns the settings, the registry and backends' schemas into the route table.
+
+mod backend;
+mod claim;
+mod learner;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use tokio::{
+    sync::{mpsc, watch},
+    time::{self, Instant},
+};
+use weft_client::{
+    Mesh,
+    call::{Target, Upstream},
+    directory::{Directory, Listing, Update},
+    transport::Transport,
+};
+use weft_wire::AddressGuard;
+
+pub(crate) use self::backend::BackendId;
+use self::{
+    backend::{Backend, Binding},
+    learner::{Learners, Lesson},
+};
+use crate::{
+    metrics::Metrics,
+    routing::{Route, Table, Written, WrittenRoutes},
+    settings::GatewaySettings,
+};
+
+/// How long a start waits for backends that do not say what they offer.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// What planning a backend takes.
+struct Tools {
+    mesh: Mesh,
+    calls: Transport,
+    learners: Learners,
+    metrics: Arc<Metrics>,
+    learns_routes: bool,
+}
+
+pub(crate) struct Planner {
+    tools: Tools,
+    lessons: mpsc::Receiver<Lesson>,
+    directory: Directory,
+    backends: HashMap<BackendId, Backend>,
+    /// The backends to refresh.
+    stale: HashSet<BackendId>,
+    written: Arc<WrittenRoutes>,
+    table: Arc<ArcSwap<Table>>,
+    /// When to stop waiting for backends. Nothing until the registry has answered.
+    patience: Option<Instant>,
+    is_complete: watch::Sender<bool>,
+}
+
+impl Planner {
+    /// The written routes work from here on. The receiver tells when the learned ones do.
+    pub(crate) fn new(
+        settings: &GatewaySettings,
+        mesh: Mesh,
+        calls: Transport,
+        guard: AddressGuard,
+        metrics: Arc<Metrics>,
+        is_on_loopback: bool,
+    ) -> (Self, watch::Receiver<bool>) {
+        let learns_routes = is_on_loopback || settings.defaults.auth.is_some();
+        if !learns_routes {
+            tracing::warn!(
+                "the gateway is off loopback, so it learns no routes until gateway.defaults.auth is set"
+            );
+        }
+        let (learners, lessons) = Learners::new(guard);
+        let (is_complete, receiver) = watch::channel(false);
+        let mut planner = Self {
+            tools: Tools { mesh, calls, learners, metrics, learns_routes },
+            lessons,
+            directory: Directory::default(),
+            backends: HashMap::new(),
+            stale: HashSet::new(),
+            written: Arc::default(),
+            table: Arc::default(),
+            patience: None,
+            is_complete,
+        };
+        planner.write_routes(settings);
+        planner.plan(true);
+        (planner, receiver)
+    }
+
+    pub(crate) fn table(&self) -> Arc<ArcSwap<Table>> {
+        self.table.clone()
+    }
+
+    pub(crate) async fn run(mut self) {
+        let mut updates = self.tools.mesh.watch(None);
+        loop {
+            let patience = self.patience.filter(|_| !*self.is_complete.borrow());
+            tokio::select! {
+                Some(update) = updates.recv() => update.into_iter().for_each(|update| self.take_update(update)),
+                Some(lesson) = self.lessons.recv() => self.take_lesson(lesson),
+                () = time::sleep_until(patience.unwrap_or_else(Instant::now)), if patience.is_some() => {}
+            }
+            // What has piled up is planned for once.
+            for _ in 0..updates.len() {
+                updates.try_recv().into_iter().flatten().for_each(|update| self.take_update(update));
+            }
+            for _ in 0..self.lessons.len() {
+                self.lessons.try_recv().into_iter().for_each(|lesson| self.take_lesson(lesson));
+            }
+            let started = Instant::now();
+            self.plan(false);
+            // In a large mesh that keeps changing, planning takes at most a fifth of a core.
+            if let pause @ 1.. = (4 * started.elapsed()).as_millis().min(200) {
+                time::sleep(Duration::from_millis(pause as u64)).await;
+            }
+        }
+    }
+
+    fn take_update(&mut self, update: Update) {
+        self.patience.get_or_insert_with(|| Instant::now() + PATIENCE);
+        self.stale.extend(self.directory.apply(update).into_iter().map(BackendId::Service));
+    }
+
+    fn take_lesson(&mut self, Lesson { backend, instance, schema }: Lesson) {
+        if self.backends.get_mut(&backend).is_some_and(|backend| backend.take_lesson(&instance, schema)) {
+            self.stale.insert(backend);
+        }
+    }
+
+    fn write_routes(&mut self, settings: &GatewaySettings) {
+        let routes = settings.routes.iter().map(|written| {
+            let backend = written
+                .to
+                .clone()
+                .map_or_else(|| BackendId::Fixed(written.addresses[..].into()), BackendId::Service);
+            let upstream = Upstream::new(written.to.as_deref().unwrap_or(&written.name), Target::default());
+            let route = Arc::new(Route { stats: self.tools.metrics.route(&written.name), upstream });
+            let binding = Binding { route: route.clone(), port: written.port.clone() };
+            self.backends.entry(backend.clone()).or_default().bindings.push(binding);
+            self.stale.insert(backend.clone());
+            Written { pattern: written.pattern.clone(), backend, route }
+        });
+        self.written = Arc::new(WrittenRoutes::new(routes.collect()));
+    }
+
+    fn plan(&mut self, mut has_changed: bool) {
+        for id in std::mem::take(&mut self.stale) {
+            let (listed, unlisted) = match &id {
+                BackendId::Service(name) => (self.directory.services.get(name), Listing::default()),
+                BackendId::Fixed(addresses) => (None, BackendId::fixed_listing(addresses)),
+            };
+            let backend = self.backends.entry(id.clone()).or_default();
+            has_changed |= backend.refresh(&id, listed.unwrap_or(&unlisted), &self.tools);
+            if listed.is_none() && backend.bindings.is_empty() {
+                self.backends.remove(&id);
+            }
+        }
+        let was_complete = *self.is_complete.borrow();
+        let is_complete = was_complete
+            || self.patience.is_some_and(|end| {
+                Instant::now() >= end || self.backends.values().all(Backend::has_heard_all)
+            });
+        if has_changed || is_complete != was_complete {
+            self.publish(is_complete);
+        }
+    }
+
+    fn publish(&self, is_complete: bool) {
+        let learned = self.backends.values().flat_map(|backend| backend.learned.clone()).collect();
+        let bound = self.backends.iter().filter(|(_, backend)| !backend.bindings.is_empty());
+        let behind_written = bound.flat_map(|(id, backend)| {
+            backend.offered.iter().map(|(service, schema)| (id.clone(), service.clone(), schema.clone()))
+        });
+        self.table.store(Arc::new(Table {
+            written: self.written.clone(),
+            learned,
+            behind_written: behind_written.collect(),
+            is_complete,
+            learns_routes: self.tools.learns_routes,
+            catalog: Default::default(),
+        }));
+        self.tools.metrics.forget_old_routes();
+        self.is_complete.send_replace(is_complete);
+    }
+}

@@ -1,0 +1,124 @@
+//! What one backend offers.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use prost::Message;
+use prost_types::{MethodDescriptorProto, method_options::IdempotencyLevel};
+
+/// A `FileDescriptorProto` whose parts stay encoded, because prost's own type drops custom options.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct File {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(string, tag = "2")]
+    pub(super) package: String,
+    #[prost(string, repeated, tag = "3")]
+    pub(super) dependencies: Vec<String>,
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    pub(super) messages: Vec<Bytes>,
+    #[prost(bytes = "bytes", repeated, tag = "5")]
+    pub(super) enums: Vec<Bytes>,
+    #[prost(message, repeated, tag = "6")]
+    pub(super) services: Vec<FileService>,
+    #[prost(bytes = "bytes", repeated, tag = "7")]
+    pub(super) extensions: Vec<Bytes>,
+    #[prost(bytes = "bytes", optional, tag = "8")]
+    options: Option<Bytes>,
+    #[prost(bytes = "bytes", optional, tag = "9")]
+    pub(super) comments: Option<Bytes>,
+    #[prost(int32, repeated, packed = "false", tag = "10")]
+    public_dependencies: Vec<i32>,
+    #[prost(int32, repeated, packed = "false", tag = "11")]
+    weak_dependencies: Vec<i32>,
+    #[prost(string, optional, tag = "12")]
+    syntax: Option<String>,
+    #[prost(int32, optional, tag = "14")]
+    edition: Option<i32>,
+    #[prost(string, repeated, tag = "15")]
+    option_dependencies: Vec<String>,
+}
+
+/// A `ServiceDescriptorProto` in the same manner.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FileService {
+    #[prost(string, tag = "1")]
+    pub(super) name: String,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub(super) methods: Vec<Bytes>,
+    #[prost(bytes = "bytes", optional, tag = "3")]
+    options: Option<Bytes>,
+}
+
+/// A `FileDescriptorSet` of such files.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FileSet {
+    #[prost(message, repeated, tag = "1")]
+    pub(super) files: Vec<File>,
+}
+
+pub(super) fn qualify(package: &str, name: &str) -> String {
+    if package.is_empty() { name.to_owned() } else { format!("{package}.{name}") }
+}
+
+pub(super) fn decode_method(encoded: &Bytes) -> MethodDescriptorProto {
+    MethodDescriptorProto::decode(encoded.clone()).unwrap_or_default()
+}
+
+/// What the gateway needs to know about a method.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Method {
+    pub(crate) is_idempotent: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Service {
+    pub(super) file: String,
+    methods: HashMap<String, Method>,
+}
+
+/// A backend's gRPC services, with the files that describe them.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Schema {
+    pub(super) files: BTreeMap<String, File>,
+    pub(super) services: HashMap<String, Service>,
+}
+
+impl Schema {
+    /// Keeps the services that `is_served` and that the files describe.
+    pub(super) fn new(files: BTreeMap<String, File>, is_served: impl Fn(&str) -> bool) -> Self {
+        let describe = |encoded| {
+            let method = decode_method(encoded);
+            let level =
+                method.options.as_ref().map(|options| options.idempotency_level()).unwrap_or_default();
+            (
+                method.name().to_owned(),
+                Method { is_idempotent: level != IdempotencyLevel::IdempotencyUnknown },
+            )
+        };
+        let described =
+            files.values().flat_map(|file| file.services.iter().map(move |service| (file, service)));
+        let services = described.map(|(file, service)| {
+            let methods = service.methods.iter().map(describe).collect();
+            (qualify(&file.package, &service.name), Service { file: file.name.clone(), methods })
+        });
+        Self { services: services.filter(|(name, _)| is_served(name)).collect(), files }
+    }
+
+    pub(crate) fn services(&self) -> impl Iterator<Item = &str> {
+        self.services.keys().map(String::as_str)
+    }
+
+    pub(crate) fn offers(&self, service: &str) -> bool {
+        self.services.contains_key(service)
+    }
+
+    pub(crate) fn methods(&self, service: &str) -> impl Iterator<Item = &str> {
+        self.services.get(service).into_iter().flat_map(|service| service.methods.keys().map(String::as_str))
+    }
+
+    pub(crate) fn method(&self, service: &str, method: &str) -> Option<Method> {
+        self.services.get(service)?.methods.get(method).copied()
+    }
+}

@@ -1,0 +1,116 @@
+//! Gives each path one spelling, so that the gateway and the backend cannot read it differently.
+
+use http::Uri;
+use weft_proto::{Error, ErrorKind};
+
+/// Rewrites the URI's path if it is not in its normal form.
+pub(crate) fn normalize(uri: &mut Uri) -> Result<(), Error> {
+    if is_plain(uri.path().as_bytes()) {
+        return Ok(());
+    }
+    let malformed = |cause: &str| ErrorKind::MalformedCall.because(format!("the path {cause}"));
+    let mut path = normal_path(uri.path()).map_err(malformed)?;
+    if let Some(query) = uri.query() {
+        path = format!("{path}?{query}");
+    }
+    let mut parts = uri.clone().into_parts();
+    parts.path_and_query = Some(path.try_into().map_err(|_| malformed("is too long"))?);
+    *uri = Uri::from_parts(parts).map_err(|_| malformed("is not valid"))?;
+    Ok(())
+}
+
+fn is_plain(path: &[u8]) -> bool {
+    let pairs = path.iter().zip(path.iter().skip(1));
+    path.first() == Some(&b'/')
+        && !pairs.fold(false, |is_odd, (&before, &byte)| {
+            is_odd
+                | (byte == b'%')
+                | (byte == b'\\')
+                | (byte > 127)
+                | (before == b'/') & matches!(byte, b'/' | b'.' | b';')
+        })
+}
+
+/// RFC 3986, 6.2.2, and empty segments go too. The error completes "the path …".
+pub(super) fn normal_path(path: &str) -> Result<String, &'static str> {
+    let mut segments = Vec::new();
+    let mut ends_in_slash = false;
+    for segment in path.strip_prefix('/').ok_or("does not start with /")?.split('/') {
+        let segment = normal_escapes(segment)?;
+        ends_in_slash = matches!(&*segment, "" | "." | "..");
+        match segment.split_once(';') {
+            // Servlet containers drop what follows `;` first, and would see a dot segment.
+            Some(("" | "." | "..", _)) => return Err("has a segment that is only a parameter"),
+            _ if segment == ".." => drop(segments.pop()),
+            _ if !ends_in_slash => segments.push(segment),
+            _ => {}
+        }
+    }
+    segments.extend(ends_in_slash.then(String::new));
+    Ok(format!("/{}", segments.join("/")))
+}
+
+fn normal_escapes(segment: &str) -> Result<String, &'static str> {
+    let (mut normal, mut bytes) = (String::new(), segment.bytes());
+    while let Some(first) = bytes.next() {
+        let byte = if first == b'%' {
+            let mut digit = || char::from(bytes.next()?).to_digit(16);
+            digit().zip(digit()).map(|(high, low)| (high * 16 + low) as u8).ok_or("has a broken % escape")?
+        } else {
+            first
+        };
+        match byte {
+            b'/' | b'\\' | 0 => return Err("has a backslash, an escaped slash or a NUL"),
+            _ if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => normal.push(byte.into()),
+            _ if first != b'%' && byte.is_ascii_graphic() => normal.push(byte.into()),
+            _ => normal.push_str(&format!("%{byte:02X}")),
+        }
+    }
+    Ok(normal)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn normal(text: &str) -> Option<String> {
+        let mut uri: Uri = text.parse().unwrap();
+        normalize(&mut uri).ok().map(|()| uri.to_string())
+    }
+
+    #[test]
+    fn other_spellings_become_the_normal_one() {
+        for (typed, expected) in [
+            ("//shop.Orders//Get", "/shop.Orders/Get"),
+            ("/shop%2EOrders/%47et", "/shop.Orders/Get"),
+            ("/open/%2e%2E/admin/./x/?a=%2f/../", "/admin/x/?a=%2f/../"),
+            ("/../..", "/"),
+            ("/café/%c3%a9%20", "/caf%C3%A9/%C3%A9%20"),
+            ("/.well-known/a;v=1", "/.well-known/a;v=1"),
+        ] {
+            assert_eq!(normal(typed).as_deref(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn paths_that_backends_read_differently_are_refused() {
+        for text in
+            ["/a%2Fb", "/a%5cb", "/a\\b", "/a%00", "/a%4", "/a%zz", "/open/..;/admin", "/;x/admin", "*"]
+        {
+            assert_eq!(normal(text), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_normal_form_is_stable_and_the_shortcut_agrees(path in "/([/.a;]|%2e|%41|%25|é){0,10}") {
+            let slow = normal_path(&path).ok();
+            prop_assert_eq!(&normal(&path), &slow);
+            prop_assert_eq!(slow.as_deref().and_then(normal), slow);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! An immutable snapshot of all routes.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use http::request::Parts;
+use weft_client::call::Upstream;
+use weft_proto::{Error, ErrorKind};
+
+use super::WrittenRoutes;
+use crate::{
+    metrics::RouteStats,
+    planner::BackendId,
+    reflection::{Catalog, Schema, Shown},
+};
+
+/// Where the calls that match go. Its instances change without a new table.
+pub(crate) struct Route {
+    pub(crate) stats: Arc<RouteStats>,
+    pub(crate) upstream: Upstream,
+}
+
+/// The route to one gRPC service that an exposed service holds.
+#[derive(Clone)]
+pub(crate) struct Learned {
+    pub(crate) backend: BackendId,
+    pub(crate) route: Arc<Route>,
+    /// The latest that any instance offered. Nothing if none has been asked yet.
+    pub(crate) schema: Option<Arc<Schema>>,
+    /// Whether a registered instance offers it now.
+    pub(crate) is_live: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    pub(crate) written: Arc<WrittenRoutes>,
+    /// By the gRPC service's name.
+    pub(crate) learned: HashMap<Arc<str>, Learned>,
+    /// What the backends of written routes offer, for reflection alone.
+    pub(crate) behind_written: Vec<(BackendId, Arc<str>, Arc<Schema>)>,
+    /// Until then, a call without a route may only have come too early.
+    pub(crate) is_complete: bool,
+    pub(crate) learns_routes: bool,
+    pub(crate) catalog: OnceLock<Catalog>,
+}
+
+impl Table {
+    pub(crate) fn find(&self, head: &Parts) -> Result<&Arc<Route>, Error> {
+        let path = head.uri.path();
+        if let Some(written) = self.written.first(path, |_| true) {
+            return Ok(&written.route);
+        }
+        let (service, method) = path.get(1..).and_then(|path| path.split_once('/')).unwrap_or_default();
+        match self.learned.get(service) {
+            // Only methods that the backend declares, so that no other spelling gets past a written route.
+            Some(Learned { route, schema: Some(schema), .. }) if schema.method(service, method).is_some() => {
+                Ok(route)
+            }
+            Some(Learned { backend, schema: None, .. }) => {
+                Err(ErrorKind::NoInstance.because(format!("no instance of {backend} is serving")))
+            }
+            _ => Err(self.no_route()),
+        }
+    }
+
+    #[cold]
+    fn no_route(&self) -> Error {
+        match (self.learns_routes, self.is_complete) {
+            (true, false) => ErrorKind::NotReady.because("the gateway has not learned its routes yet"),
+            (true, true) => ErrorKind::NoRoute.because("no route matches this call"),
+            (false, _) => {
+                ErrorKind::NoRoute.because("no written route matches this call, and learned routes are off")
+            }
+        }
+    }
+
+    /// What reflection shows: the methods that some route leads to. It is built when first asked for.
+    pub(crate) fn catalog(&self) -> &Catalog {
+        self.catalog.get_or_init(|| {
+            let written = self
+                .behind_written
+                .iter()
+                .map(|(backend, service, schema)| (backend, service, schema, false));
+            let live = self.learned.iter().filter(|(_, learned)| learned.is_live);
+            let learned = live.filter_map(|(service, learned)| {
+                Some((&learned.backend, service, learned.schema.as_ref()?, true))
+            });
+            let shown = written.chain(learned).map(|(backend, service, schema, is_learned)| {
+                let is_routed = |method: &&str| {
+                    let path = format!("/{service}/{method}");
+                    self.written.first(&path, |written| written.backend == *backend).is_some()
+                        || is_learned && self.written.first(&path, |_| true).is_none()
+                };
+                let methods = schema.methods(service).filter(is_routed).map(str::to_owned).collect();
+                Shown {
+                    backend: backend.label(),
+                    service: service.to_string(),
+                    schema: schema.clone(),
+                    methods,
+                }
+            });
+            Catalog::new(shown.filter(|shown| !shown.methods.is_empty()).collect())
+        })
+    }
+}

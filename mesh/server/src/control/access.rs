@@ -1,0 +1,77 @@
+//! Who is calling, and what they may do.
+
+use std::net::IpAddr;
+
+use futures_util::future::BoxFuture;
+use weft_proto::{Error, ErrorKind, ServiceName, admin::TokenKind};
+
+/// Who may call a method or a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// No token is needed.
+    Anyone,
+    /// An admin's token, or one of these kinds.
+    AdminOr(&'static [TokenKind]),
+}
+
+impl Access {
+    /// Only an admin's token.
+    pub const ADMIN: Self = Self::AdminOr(&[]);
+    /// Every kind of token.
+    pub const ANY_TOKEN: Self = Self::AdminOr(&[TokenKind::Gateway, TokenKind::Reader, TokenKind::Service]);
+}
+
+/// The holder of a token.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The token's name, for logs.
+    pub name: String,
+    /// What the token allows.
+    pub kind: TokenKind,
+    /// For a service's token, that service.
+    pub service: Option<ServiceName>,
+}
+
+/// Knows the tokens.
+pub trait Authenticator: Send + Sync + 'static {
+    /// The holder of the token with this secret.
+    fn identify(&self, secret: &str) -> Option<Identity>;
+
+    /// Completes once the secret is no longer valid.
+    fn revoked(&self, secret: &str) -> BoxFuture<'static, ()>;
+}
+
+/// Who made a request. Handlers get it from [`Caller::of`].
+#[derive(Clone, Debug)]
+pub struct Caller {
+    /// Nobody, on a port that needs no token. Such a caller may do everything.
+    pub identity: Option<Identity>,
+    /// Where the request came from.
+    pub address: IpAddr,
+}
+
+impl Caller {
+    /// The caller of a request that came through a [`super::Port`].
+    pub fn of<T>(request: &tonic::Request<T>) -> Result<&Self, Error> {
+        request
+            .extensions()
+            .get()
+            .ok_or_else(|| ErrorKind::Internal.because("the request passed no access check"))
+    }
+
+    /// A name for logs.
+    pub fn name(&self) -> &str {
+        self.identity.as_ref().map_or("(local)", |identity| &identity.name)
+    }
+
+    /// Refuses a service's token that is not this service's.
+    pub fn must_speak_for(&self, service: &ServiceName) -> Result<(), Error> {
+        match self.identity.as_ref().and_then(|identity| identity.service.as_ref()) {
+            Some(own) if own != service => {
+                Err(ErrorKind::Forbidden
+                    .because(format!("the token is for the service {own}, not {service}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Decides whether a request gets in.
+
+use std::{net::IpAddr, sync::Arc};
+
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, Request, Uri, header, uri::Authority};
+use weft_proto::{Error, ErrorKind, admin::TokenKind};
+
+use super::{Access, Authenticator, Identity};
+
+/// How a port treats requests.
+#[derive(Clone)]
+pub enum Door {
+    /// Only what anyone may call is served, and tokens mean nothing.
+    Public,
+    /// A program on this machine needs no token. One that sends a token is judged by it.
+    Loopback(Arc<dyn Authenticator>),
+    /// Everyone needs a token.
+    Tokens(Arc<dyn Authenticator>),
+}
+
+#[derive(Default)]
+pub(super) struct Admitted {
+    pub(super) identity: Option<Identity>,
+    pub(super) revoked: Option<BoxFuture<'static, ()>>,
+}
+
+impl Door {
+    pub(super) fn admit<B>(&self, request: &Request<B>, access: Access) -> Result<Admitted, Error> {
+        let secret = bearer(request.headers());
+        match (self, access, secret) {
+            (Self::Loopback(_), Access::Anyone, _) | (Self::Loopback(_), _, None) => {
+                check_is_local(request).map(|()| Admitted::default())
+            }
+            (_, Access::Anyone, _) => Ok(Admitted::default()),
+            (Self::Public, ..) => Err(ErrorKind::Forbidden.because("this is not served on this port")),
+            (Self::Tokens(_), _, None) => Err(ErrorKind::Unauthenticated
+                .because("this port needs a token: set WEFT_TOKEN, or send `authorization: Bearer TOKEN`")),
+            (Self::Loopback(tokens) | Self::Tokens(tokens), Access::AdminOr(kinds), Some(secret)) => {
+                let unknown = || ErrorKind::Unauthenticated.because("the token is not known, or was revoked");
+                let identity = tokens.identify(secret).ok_or_else(unknown)?;
+                if identity.kind != TokenKind::Admin && !kinds.contains(&identity.kind) {
+                    let refusal =
+                        format!("the token {} may not call {}", identity.name, request.uri().path());
+                    return Err(ErrorKind::Forbidden.because(refusal));
+                }
+                Ok(Admitted { identity: Some(identity), revoked: Some(tokens.revoked(secret)) })
+            }
+        }
+    }
+}
+
+/// An `authorization` header of another shape gives a secret that matches no token.
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let parts = headers.get(header::AUTHORIZATION)?.to_str().ok().and_then(|value| value.split_once(' '));
+    Some(
+        parts
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map_or("", |(_, secret)| secret.trim()),
+    )
+}
+
+/// Reaching a loopback port does not prove that the caller is local. A web page can make the browser
+/// do it, under its own name too (DNS rebinding), and so can a proxy such as Weft's gateway.
+fn check_is_local<B>(request: &Request<B>) -> Result<(), Error> {
+    let headers = request.headers();
+    let host = || Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok();
+    let authority = request.uri().authority().cloned().or_else(host);
+    let is_own_page = |origin: &http::HeaderValue| {
+        Uri::try_from(origin.as_bytes()).is_ok_and(|uri| uri.authority() == authority.as_ref())
+    };
+    let refusal = if !authority.as_ref().is_some_and(|authority| is_loopback(authority.host())) {
+        "without a token, this port answers only under the name localhost or a loopback address"
+    } else if !headers.get(header::ORIGIN).is_none_or(is_own_page)
+        || headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
+    {
+        "this port does not answer pages from other sites"
+    } else if headers.contains_key("x-forwarded-for") || headers.contains_key(header::FORWARDED) {
+        "a request that comes through a proxy needs a token"
+    } else {
+        return Ok(());
+    };
+    Err(ErrorKind::Forbidden.because(refusal))
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}

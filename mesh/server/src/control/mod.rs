@@ -1,0 +1,14 @@
+//! Weft's own gRPC services and HTTP paths, each behind a rule that says who may call it.
+
+mod access;
+mod cut_off;
+mod door;
+mod port;
+mod services;
+
+pub use self::{
+    access::{Access, Authenticator, Caller, Identity},
+    door::Door,
+    port::Port,
+    services::Services,
+};

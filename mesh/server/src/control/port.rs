@@ -1,0 +1,101 @@
+//! Serves [`Services`] behind a [`Door`].
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use http::{HeaderValue, Request, Response};
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family},
+    registry::Registry,
+};
+use tonic::{Code, Status};
+use tower::ServiceExt;
+use tracing::Instrument;
+use weft_proto::{Error, ErrorKind};
+use weft_wire::{Body, grpc, request_id};
+
+use super::{Caller, Door, Services, cut_off::CutOff};
+use crate::{
+    DrainWatcher,
+    listener::{Handler, Peer},
+};
+
+/// Lets a health watch say NOT_SERVING before it is ended.
+const LAST_WORDS: Duration = Duration::from_millis(50);
+
+/// The handler of a port with Weft's own services.
+pub struct Port {
+    services: Services,
+    door: Door,
+    draining: Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
+    requests: Family<[(&'static str, String); 2], Counter>,
+}
+
+impl Port {
+    /// Streams on this port end when `drain` starts.
+    pub fn new(services: Services, door: Door, drain: &DrainWatcher, registry: &mut Registry) -> Self {
+        let requests = Family::default();
+        registry.register("requests", "Requests to Weft's own methods and paths", requests.clone());
+        let started = drain.started().boxed().shared();
+        Self { services, door, draining: Arc::new(move || started.clone().boxed()), requests }
+    }
+
+    /// Whether it has a rule for this path.
+    pub fn serves(&self, path: &str) -> bool {
+        self.services.rules.contains_key(path)
+    }
+
+    async fn answer(
+        &self,
+        mut request: Request<Body>,
+        peer: &Peer,
+        id: &HeaderValue,
+    ) -> Result<Response<Body>, Error> {
+        let access = self.services.rules.get(request.uri().path());
+        let access =
+            access.ok_or_else(|| ErrorKind::NoRoute.because("this port has no such method or path"))?;
+        let admitted = self.door.admit(&request, *access)?;
+        request.extensions_mut().insert(Caller { identity: admitted.identity, address: peer.address });
+        let Ok(response) = self.services.router.clone().oneshot(request).await;
+        if let Some(status) =
+            Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok)
+        {
+            return Err(Error::from(&status));
+        }
+        let (draining, id) = (self.draining.clone(), id.clone());
+        let reason = async move {
+            let revoked = admitted.revoked.unwrap_or_else(|| std::future::pending().boxed());
+            let error = tokio::select! {
+                () = revoked => ErrorKind::Unauthenticated.because("the token was revoked"),
+                () = draining().then(|()| tokio::time::sleep(LAST_WORDS)) => ErrorKind::NotReady.because("the server is stopping"),
+            };
+            error.to_status(request_id::text(&id))
+        };
+        Ok(response.map(|body| Body::new(CutOff::new(body, reason.boxed()))))
+    }
+}
+
+impl Handler for Port {
+    type Body = Body;
+
+    async fn handle(&self, request: Request<Body>, peer: &Peer) -> Response<Body> {
+        let id = request_id::keep_or_make(request.headers().get(&request_id::HEADER));
+        let is_grpc = grpc::is_grpc(request.headers());
+        // Only declared paths become labels, so callers cannot add to them.
+        let path =
+            Some(request.uri().path()).filter(|path| self.serves(path)).unwrap_or("unknown").to_owned();
+        let span = tracing::debug_span!("request", path, id = request_id::text(&id));
+        let (mut response, code) = match self.answer(request, peer, &id).instrument(span).await {
+            Ok(response) => {
+                let code = grpc::code_of_http(response.status());
+                (response, code)
+            }
+            Err(error) => (weft_wire::refusal(&error, is_grpc, &id), error.grpc_code),
+        };
+        self.requests
+            .get_or_create(&[("path", path), ("code", grpc::CODE_NAMES[code as usize].to_owned())])
+            .inc();
+        response.headers_mut().insert(&request_id::HEADER, id);
+        response
+    }
+}

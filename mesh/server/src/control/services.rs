@@ -1,0 +1,119 @@
+//! A set of gRPC services and HTTP paths, with the rule for each.
+
+use std::{
+    convert::Infallible,
+    net::Ipv4Addr,
+    sync::{Arc, OnceLock},
+};
+
+use axum::{Router, routing::get};
+use foldhash::HashMap;
+use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
+use prometheus_client::registry::Registry;
+use tonic::{body::Body, server::NamedService};
+use tonic_health::{pb::health_server::HealthServer, server::HealthService};
+use tower::{Service, ServiceExt, util::BoxCloneSyncService};
+use weft_proto::admin::TokenKind;
+
+use super::{Access, Caller, Identity};
+use crate::Health;
+
+const REFLECTION_RULES: &[(&str, Access)] = &[("ServerReflectionInfo", Access::Anyone)];
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// What a port serves. A method or path without a rule is refused.
+#[derive(Clone, Default)]
+pub struct Services {
+    pub(super) router: Router,
+    pub(super) rules: HashMap<Arc<str>, Access>,
+    names: Vec<&'static str>,
+}
+
+impl Services {
+    /// Adds a gRPC service with the rule of each method.
+    pub fn grpc<S>(self, service: S, rules: &[(&str, Access)]) -> Self
+    where
+        S: NamedService + Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+        S: Clone + Send + Sync + 'static,
+        S::Future: Send,
+    {
+        self.grpc_as(S::NAME, service, rules)
+    }
+
+    /// Adds a gRPC service under the given name.
+    pub fn grpc_as<S>(mut self, name: &'static str, service: S, rules: &[(&str, Access)]) -> Self
+    where
+        S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>
+            + Clone
+            + Send
+            + Sync
+            + 'static,
+        S::Future: Send,
+    {
+        self.rules.extend(rules.iter().map(|(method, access)| (format!("/{name}/{method}").into(), *access)));
+        self.names.push(name);
+        let service = service.map_request(|request: Request<axum::body::Body>| request.map(Body::new));
+        self.router = self.router.route_service(&format!("/{name}/{{method}}"), service);
+        self
+    }
+
+    /// Adds an HTTP path with its rule.
+    pub fn http(mut self, path: &str, access: Access, handler: axum::routing::MethodRouter) -> Self {
+        self.rules.insert(path.into(), access);
+        self.router = self.router.route(path, handler);
+        self
+    }
+
+    /// Adds gRPC's health service, `/healthz` (the process runs) and `/readyz` (it should get traffic).
+    pub fn health(self, health: &Health) -> Self {
+        let service = HealthServer::new(HealthService::from_health_reporter(health.reporter.clone()));
+        let health = health.clone();
+        let readiness = async move || match health.is_ready() {
+            true => (StatusCode::OK, "ready\n"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+        };
+        self.grpc(service, &[("Check", Access::Anyone), ("Watch", Access::Anyone)])
+            .http("/healthz", Access::Anyone, get(async || "ok\n"))
+            .http("/readyz", Access::Anyone, get(readiness))
+    }
+
+    /// Adds `/metrics`. The registry can be set later, once everything has registered with it.
+    pub fn metrics(self, registry: Arc<OnceLock<Registry>>) -> Self {
+        let encode = async move || {
+            let mut text = String::new();
+            match registry
+                .get()
+                .map(|registry| prometheus_client::encoding::text::encode(&mut text, registry))
+            {
+                Some(Ok(())) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
+                _ => Err(StatusCode::SERVICE_UNAVAILABLE),
+            }
+        };
+        self.http("/metrics", Access::AdminOr(&[TokenKind::Reader]), get(encode))
+    }
+
+    /// Adds reflection, in both versions, for the gRPC services added so far.
+    pub fn reflection(self) -> Result<Self, tonic_reflection::server::Error> {
+        let builder = || {
+            let builder = tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(weft_proto::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
+            self.names.iter().fold(builder, |builder, name| builder.with_service_name(*name))
+        };
+        let (v1, v1alpha) = (builder().build_v1()?, builder().build_v1alpha()?);
+        Ok(self.grpc(v1, REFLECTION_RULES).grpc(v1alpha, REFLECTION_RULES))
+    }
+
+    /// The services for another role of this process, which needs no socket and no token.
+    pub fn in_process(
+        &self,
+        identity: Identity,
+    ) -> BoxCloneSyncService<Request<Body>, Response<Body>, Infallible> {
+        let caller = Caller { identity: Some(identity), address: Ipv4Addr::LOCALHOST.into() };
+        let service = self.router.clone().map_request(move |mut request: Request<Body>| {
+            request.extensions_mut().insert(caller.clone());
+            request
+        });
+        BoxCloneSyncService::new(service.map_response(|response: Response<_>| response.map(Body::new)))
+    }
+}

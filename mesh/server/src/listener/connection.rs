@@ -1,0 +1,123 @@
+//! The life of one connection: its start, and its end by age, idleness, eviction or drain.
+
+use std::{
+    io,
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::BytesMut;
+use http::HeaderValue;
+use tokio::{
+    net::TcpStream,
+    sync::{Notify, oneshot},
+    time::{self, Instant},
+};
+use tokio_util::task::AbortOnDropHandle;
+use weft_wire::{Account, Socket};
+
+use super::{Context, Handler, Peer, admission::Share, http1, http2, preface};
+use crate::{DrainWatcher, Network};
+
+/// How long a connection that was asked to leave may stay without a call. A silent peer never leaves.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(super) struct Arrival {
+    pub(super) stream: std::net::TcpStream,
+    pub(super) from: IpAddr,
+    pub(super) lane: usize,
+    pub(super) share: Share,
+}
+
+/// What the task that serves a connection tells the one that supervises it.
+#[derive(Default)]
+pub(super) struct Activity {
+    pub(super) is_busy: AtomicBool,
+    pub(super) was_used: AtomicBool,
+}
+
+impl Activity {
+    /// Waits until a whole `period` has passed without a call.
+    async fn quiet_for(&self, period: Duration) {
+        let mut quiet_since = Instant::now();
+        while quiet_since.elapsed() < period {
+            time::sleep(period / 4).await;
+            if self.was_used.swap(false, Relaxed) || self.is_busy.load(Relaxed) {
+                quiet_since = Instant::now();
+            }
+        }
+    }
+}
+
+/// The timers live on this task, so that the one that moves the bytes never polls them.
+pub(super) async fn supervise<H: Handler>(context: Arc<Context<H>>, arrival: Arrival, drain: DrainWatcher) {
+    let (evicted, activity, from) = (Arc::new(Notify::new()), Arc::<Activity>::default(), arrival.from);
+    let evict = evicted.clone();
+    let account = context.accounts.open(move || evict.notify_one());
+    let (ask_to_leave, leave) = oneshot::channel();
+    let served = tokio::spawn(serve(context.clone(), arrival, account, activity.clone(), leave));
+    let overstayed = async {
+        // gRFC A9's jitter keeps connections that came together from leaving together.
+        let age = context.limits.connection_age.mul_f64(0.9 + fastrand::f64() / 5.0);
+        tokio::select! {
+            () = drain.started() => {}
+            () = time::sleep(age) => {}
+            () = activity.quiet_for(context.limits.idle_time) => {}
+        }
+        let _ = ask_to_leave.send(());
+        activity.quiet_for(LINGER).await;
+    };
+    tokio::select! {
+        result = AbortOnDropHandle::new(served) => {
+            if let Ok(Err(error)) = result {
+                tracing::debug!(%from, %error, "a connection ended");
+            }
+        }
+        () = evicted.notified() => {
+            context.metrics.refused("buffered");
+            tracing::warn!(%from, "closing the connection with the most unread data: limits.buffered is reached");
+        }
+        () = overstayed => {}
+    }
+}
+
+async fn serve<H: Handler>(
+    context: Arc<Context<H>>,
+    arrival: Arrival,
+    account: Arc<Account>,
+    activity: Arc<Activity>,
+    leave: oneshot::Receiver<()>,
+) -> io::Result<()> {
+    let Arrival { stream, from: mut address, lane, mut share } = arrival;
+    let (mut stream, mut read) = (TcpStream::from_std(stream)?, BytesMut::new());
+    Socket::tune(&stream)?;
+    let deadline = Instant::now() + context.limits.handshake_time;
+    if Network::any_holds(&context.proxies.proxy_protocol, address)
+        && let Some(source) =
+            time::timeout_at(deadline, preface::proxy_header(&mut stream, &mut read)).await??
+    {
+        address = source.to_canonical();
+        if !Network::any_holds(&context.proxies.trusted, address) && !share.belong_to(address) {
+            context.metrics.refused("connections");
+            return Ok(());
+        }
+    }
+    let is_http2 = time::timeout_at(deadline, preface::is_http2(&mut stream, &mut read)).await??;
+    let address_header = HeaderValue::try_from(address.to_string()).map_err(io::Error::other)?;
+    let session = Arc::new(Session { context, peer: Peer { address, address_header, lane, account, share } });
+    if is_http2 {
+        Box::pin(http2::serve(session, Socket::new(stream, read.freeze()), deadline, &activity, leave)).await
+    } else {
+        Box::pin(http1::serve(session, stream, read.freeze(), activity, leave)).await
+    }
+}
+
+/// What the calls of one connection share.
+pub(super) struct Session<H> {
+    pub(super) context: Arc<Context<H>>,
+    pub(super) peer: Peer,
+}

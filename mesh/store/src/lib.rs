@@ -1,0 +1,16 @@
+//! Weft's storage, the same on SQLite and PostgreSQL: connections, migrations, and ledgers, which
+//! batch writes and keep a change log.
+
+mod database;
+mod error;
+mod ledger;
+mod migrate;
+mod rows;
+mod store;
+
+pub use database::Database;
+pub use error::StoreError;
+pub use ledger::{Feed, Key, Ledger, Transaction, Update, View};
+pub use migrate::Migration;
+pub use rows::for_rows;
+pub use store::Store;

@@ -1,0 +1,54 @@
+//! Where the data lives.
+
+use std::{
+    fs::{DirBuilder, File, TryLockError},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use crate::{Database, Migration, StoreError, migrate};
+
+const MIGRATIONS: &[Migration] = &[Migration::compatible(include_str!("../migrations/0001_ledgers.sql"))];
+
+/// A data folder with a SQLite file for each service, or one PostgreSQL database for all of them.
+pub struct Store(Place);
+
+enum Place {
+    Folder { path: PathBuf, _lock: File },
+    Postgres(String),
+}
+
+impl Store {
+    /// Makes the folder, for its owner alone, and keeps other processes out of it.
+    pub fn sqlite(folder: &Path) -> Result<Self, StoreError> {
+        let failed = |error| StoreError::Folder(folder.to_owned(), Arc::new(error));
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+        let lock = File::create(folder.join("lock")).map_err(failed)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self(Place::Folder { path: folder.canonicalize().map_err(failed)?, _lock: lock })),
+            Err(TryLockError::WouldBlock) => Err(StoreError::FolderInUse(folder.to_owned())),
+            Err(TryLockError::Error(error)) => Err(failed(error)),
+        }
+    }
+
+    /// The database at a `postgres://` URL.
+    pub fn postgres(url: &str) -> Self {
+        Self(Place::Postgres(url.to_owned()))
+    }
+
+    /// Connects for one service, and brings its schema up to date.
+    pub async fn open(
+        &self,
+        service: &'static str,
+        migrations: &[Migration],
+    ) -> Result<Database, StoreError> {
+        let database = match &self.0 {
+            Place::Folder { path, .. } => Database::sqlite(&path.join(format!("{service}.db"))).await?,
+            Place::Postgres(url) => Database::postgres(url).await?,
+        };
+        migrate::run(&database, "store", MIGRATIONS).await?;
+        migrate::run(&database, service, migrations).await?;
+        Ok(database)
+    }
+}

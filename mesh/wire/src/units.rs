@@ -1,0 +1,41 @@
+//! Durations and sizes as people write them in a settings file.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+/// Longer times would overflow a clock, and no setting needs them.
+const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+
+/// Reads a time such as `250ms`, `1.5s` or `1h 30m`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // To humantime a capital M is a month. People who write one here mean minutes.
+    match humantime::parse_duration(&text.trim().to_ascii_lowercase()) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) => Err("a time is at most a year".to_owned()),
+        Err(_) => Err("expected a time with its unit, such as 250ms, 5s or 10m".to_owned()),
+    }
+}
+
+/// For `deserialize_with`, on a `Duration` or an `Option` of one.
+pub fn duration<'de, D: Deserializer<'de>, T: From<Duration>>(deserializer: D) -> Result<T, D::Error> {
+    parse_duration(&String::deserialize(deserializer)?).map(T::from).map_err(D::Error::custom)
+}
+
+/// Like [`duration`], but refuses zero.
+pub fn positive_duration<'de, D: Deserializer<'de>, T: From<Duration>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    match duration(deserializer)? {
+        Duration::ZERO => Err(D::Error::custom("the time must be more than zero")),
+        duration => Ok(T::from(duration)),
+    }
+}
+
+/// For `deserialize_with`: a number of bytes, or a size such as `64KiB`.
+pub fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let size = String::deserialize(deserializer)?.parse::<bytesize::ByteSize>().ok();
+    size.and_then(|size| usize::try_from(size.as_u64()).ok())
+        .filter(|&size| size > 0)
+        .ok_or_else(|| D::Error::custom("expected a size above zero, such as 64KiB or 512MiB"))
+}

@@ -1,0 +1,37 @@
+//! Weft's gRPC contracts, the names that they carry, and the table of its errors.
+
+mod error;
+mod name;
+mod page;
+
+pub use error::{Error, ErrorKind};
+pub use name::{NameError, ServiceName, parse_name};
+pub use page::page;
+
+/// The descriptors of every contract here, with their imports, as an encoded `FileDescriptorSet`.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// `weft.admin.v1`: access tokens.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod admin {
+    tonic::include_proto!("weft.admin.v1");
+}
+
+/// `weft.discovery.v1`: the registry.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod discovery {
+    tonic::include_proto!("weft.discovery.v1");
+}
+
+/// `demo.v1`: the echo service of `weft up --demo`.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod demo {
+    tonic::include_proto!("demo.v1");
+}
+
+/// Whether a gRPC service is Weft's own or a server's plumbing, which no registration may expose.
+pub fn is_reserved_grpc_service(name: &str) -> bool {
+    ["weft.", "grpc.health.", "grpc.reflection.", "grpc.channelz.", "envoy.service.status."]
+        .iter()
+        .any(|prefix| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)))
+}

@@ -1,0 +1,156 @@
+//! Makes, finds and revokes tokens.
+
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use sha2::{Digest, Sha256};
+use weft_proto::{
+    Error, ErrorKind,
+    admin::{Token, TokenKind, admin_service_server::AdminServiceServer},
+    parse_name,
+};
+use weft_server::control::{Authenticator, Identity, Services};
+use weft_store::{Key, Ledger, Store, StoreError, Transaction};
+
+use crate::{DeclaredTokens, grpc};
+
+/// Each token is stored under both groups.
+const BY_NAME: &str = "name";
+const BY_FINGERPRINT: &str = "fingerprint";
+const MAX_TOKENS: usize = 100_000;
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Record {
+    #[prost(message, required, tag = "1")]
+    token: Token,
+    /// The SHA-256 of the secret, in hexadecimal.
+    #[prost(string, tag = "2")]
+    fingerprint: String,
+}
+
+/// All tokens. A check is a hash and a look-up in memory. Clones share everything.
+#[derive(Clone)]
+pub struct Tokens {
+    stored: Arc<Ledger<Record>>,
+    declared: Arc<BTreeMap<String, Token>>,
+}
+
+pub(crate) fn fingerprint(secret: &str) -> String {
+    hex::encode(Sha256::digest(secret))
+}
+
+pub(crate) fn identity(token: Token) -> Identity {
+    Identity { kind: token.kind(), service: token.service.parse().ok(), name: token.name }
+}
+
+/// Checks what a caller may set of a token.
+pub(crate) fn check(token: Token) -> Result<Token, String> {
+    let name = parse_name(&token.name).map_err(|error| format!("name: {error}"))?;
+    let service = match (token.kind(), &*token.service) {
+        (TokenKind::Unspecified, _) => {
+            return Err("kind: one of admin, gateway, reader and service".to_owned());
+        }
+        (TokenKind::Service, "") => name.clone(),
+        (TokenKind::Service, service) => parse_name(service).map_err(|error| format!("service: {error}"))?,
+        (_, "") => String::new(),
+        _ => return Err("service: only a token of the kind `service` has one".to_owned()),
+    };
+    Ok(Token { name, kind: token.kind, service, ..Token::default() })
+}
+
+impl Tokens {
+    /// Loads the stored tokens, and follows them from then on.
+    pub async fn open(store: &Store, declared: &DeclaredTokens) -> Result<Self, StoreError> {
+        let stored = Ledger::open(store.open("admin", &[]).await?, "tokens").await?;
+        Ok(Self { stored: Arc::new(stored), declared: declared.0.clone() })
+    }
+
+    /// Adds `AdminService` to a port's services.
+    pub fn serve(&self, services: Services) -> Services {
+        services.grpc(AdminServiceServer::new(self.clone()), grpc::RULES)
+    }
+
+    /// Whether anybody could manage a mesh that needs tokens.
+    pub fn has_admin(&self) -> bool {
+        self.list("").iter().any(|token| token.kind() == TokenKind::Admin)
+    }
+
+    /// The tokens whose names come after `after`, in order.
+    pub(crate) fn list(&self, after: &str) -> Vec<Token> {
+        let stored = self.stored.read();
+        let stored = stored.group(BY_NAME, after).map(|(_, record)| &record.token);
+        let mut all: Vec<_> =
+            self.declared.values().filter(|token| *token.name > *after).chain(stored).cloned().collect();
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
+    /// Gives the token and its secret.
+    pub(crate) async fn create(&self, token: Token) -> Result<(Token, String), Error> {
+        let token = check(token).map_err(|cause| ErrorKind::BadRequest.because(cause))?;
+        let token = Token { create_time: Some(SystemTime::now().into()), ..token };
+        let mut random = [0; 24];
+        getrandom::fill(&mut random).map_err(|error| ErrorKind::Internal.because(error.to_string()))?;
+        let secret = format!("weft_{}", hex::encode(random));
+        let is_declared = self.is_declared(&token.name);
+        let record = Record { token: token.clone(), fingerprint: fingerprint(&secret) };
+        let insert = move |transaction: &mut Transaction<'_, Record>| {
+            let name = Key::new(BY_NAME, &record.token.name);
+            if is_declared || transaction.get(&name).is_some() {
+                return Err(ErrorKind::AlreadyExists.because(format!("there is a token named {}", name.name)));
+            }
+            if transaction.count(BY_NAME) >= MAX_TOKENS {
+                return Err(
+                    ErrorKind::OutOfCapacity.because(format!("there are {MAX_TOKENS} tokens: revoke some"))
+                );
+            }
+            transaction.put(Key::new(BY_FINGERPRINT, &record.fingerprint), record.clone());
+            transaction.put(name, record);
+            Ok(())
+        };
+        self.stored.write(insert).await??;
+        Ok((token, secret))
+    }
+
+    pub(crate) async fn revoke(&self, name: &str) -> Result<(), Error> {
+        let key = Key::new(BY_NAME, parse_name(name)?);
+        let is_declared = self.is_declared(&key.name);
+        let remove = move |transaction: &mut Transaction<'_, Record>| match transaction.get(&key) {
+            Some(record) => {
+                transaction.delete(Key::new(BY_FINGERPRINT, &record.fingerprint));
+                transaction.delete(key);
+                Ok(())
+            }
+            None if is_declared => Err(ErrorKind::BadRequest
+                .because(format!("{} is declared in the settings: take it out there", key.name))),
+            None => Err(ErrorKind::NotFound.because(format!("there is no token named {}", key.name))),
+        };
+        self.stored.write(remove).await?
+    }
+
+    fn is_declared(&self, name: &str) -> bool {
+        self.declared.values().any(|token| token.name == name)
+    }
+
+    fn find(&self, fingerprint: &str) -> Option<Token> {
+        let stored = || Some(self.stored.read().get(&Key::new(BY_FINGERPRINT, fingerprint))?.token.clone());
+        self.declared.get(fingerprint).cloned().or_else(stored)
+    }
+}
+
+impl Authenticator for Tokens {
+    fn identify(&self, secret: &str) -> Option<Identity> {
+        self.find(&fingerprint(secret)).map(identity)
+    }
+
+    fn revoked(&self, secret: &str) -> BoxFuture<'static, ()> {
+        let (tokens, secret) = (self.clone(), secret.to_owned());
+        async move {
+            let (mut feed, fingerprint) = (tokens.stored.feed(), fingerprint(&secret));
+            while tokens.find(&fingerprint).is_some() {
+                feed.next().await;
+            }
+        }
+        .boxed()
+    }
+}

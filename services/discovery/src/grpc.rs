@@ -1,0 +1,154 @@
+//! The registry's gRPC face.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+use weft_proto::{
+    Error, ErrorKind, ServiceName,
+    admin::TokenKind,
+    discovery::{discovery_service_server::DiscoveryService, *},
+    page,
+};
+use weft_server::control::{Access, Caller};
+use weft_store::{Key, View};
+
+use crate::{
+    record::{self, CLAIMS, INSTANCES, Record, instance_key},
+    registry::Registry,
+    watch::Watches,
+};
+
+const OWN_SERVICE: Access = Access::AdminOr(&[TokenKind::Service]);
+
+pub(crate) const RULES: &[(&str, Access)] = &[
+    ("Register", OWN_SERVICE),
+    ("Renew", OWN_SERVICE),
+    ("Deregister", OWN_SERVICE),
+    ("Resolve", Access::ANY_TOKEN),
+    ("ListServices", Access::ANY_TOKEN),
+    ("ListInstances", Access::ANY_TOKEN),
+    ("Watch", Access::ANY_TOKEN),
+    ("SetOutOfService", Access::ADMIN),
+    ("ClaimGrpcServices", Access::AdminOr(&[TokenKind::Gateway])),
+];
+
+pub(crate) struct Face {
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) watches: Arc<Watches>,
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+
+fn service_name(text: &str) -> Result<ServiceName, Error> {
+    text.parse().map_err(|error| ErrorKind::BadRequest.because(format!("service: {error}")))
+}
+
+/// The key of an instance of a service that the caller speaks for.
+fn own_instance<T>(request: &Request<T>, service: &str, id: &str) -> Result<Key, Error> {
+    let service = service_name(service)?;
+    Caller::of(request)?.must_speak_for(&service)?;
+    Ok(instance_key(&service, id))
+}
+
+fn summary(view: &View<Record>, service: &str) -> ServiceSummary {
+    let instances = || record::instances(view, service, "");
+    let versions: BTreeSet<_> =
+        instances().map(|instance| &instance.version).filter(|version| !version.is_empty()).collect();
+    ServiceSummary {
+        name: service.to_owned(),
+        instance_count: instances().count() as u32,
+        serving_count: instances().filter(|instance| instance.status() == InstanceStatus::Serving).count()
+            as u32,
+        versions: versions.into_iter().cloned().collect(),
+        exposed: instances().any(|instance| instance.exposed),
+        grpc_services: view
+            .get(&Key::new(CLAIMS, service))
+            .and_then(|record| record.claims.clone())
+            .unwrap_or_default()
+            .names,
+    }
+}
+
+#[tonic::async_trait]
+impl DiscoveryService for Face {
+    type WatchStream = ReceiverStream<Result<WatchResponse, Status>>;
+
+    async fn register(&self, request: Request<RegisterRequest>) -> Reply<RegisterResponse> {
+        let caller = Caller::of(&request)?.clone();
+        let RegisterRequest { instance, lease_id } = request.into_inner();
+        let instance = instance.unwrap_or_default();
+        // A name that does not parse is refused with the registration's other faults.
+        instance.service.parse().iter().try_for_each(|service| caller.must_speak_for(service))?;
+        let entry = self.registry.register(instance, lease_id, caller.address).await?;
+        Ok(Response::new(RegisterResponse { instance: Some(entry.instance), lease_id: entry.lease_id }))
+    }
+
+    async fn renew(&self, request: Request<RenewRequest>) -> Reply<RenewResponse> {
+        let RenewRequest { service, id, lease_id } = request.get_ref();
+        self.registry.renew(own_instance(&request, service, id)?, lease_id).await?;
+        Ok(Response::new(RenewResponse {}))
+    }
+
+    async fn deregister(&self, request: Request<DeregisterRequest>) -> Reply<DeregisterResponse> {
+        let DeregisterRequest { service, id, lease_id } = request.get_ref();
+        let removed =
+            self.registry.remove(vec![(own_instance(&request, service, id)?, lease_id.clone())]).await?;
+        Ok(Response::new(DeregisterResponse { removed: !removed.is_empty() }))
+    }
+
+    async fn resolve(&self, request: Request<ResolveRequest>) -> Reply<ResolveResponse> {
+        let (service, view) = (service_name(&request.get_ref().service)?, self.registry.ledger.read());
+        let serving = record::instances(&view, &service, "")
+            .filter(|instance| instance.status() == InstanceStatus::Serving);
+        Ok(Response::new(ResolveResponse { instances: serving.cloned().collect() }))
+    }
+
+    async fn list_services(&self, request: Request<ListServicesRequest>) -> Reply<ListServicesResponse> {
+        let (request, view) = (request.get_ref(), self.registry.ledger.read());
+        let summaries = view.groups(INSTANCES, &request.page_token).map(|service| summary(&view, service));
+        let (services, next_page_token) = page(summaries, request.page_size, |service| &service.name);
+        Ok(Response::new(ListServicesResponse { services, next_page_token }))
+    }
+
+    async fn list_instances(&self, request: Request<ListInstancesRequest>) -> Reply<ListInstancesResponse> {
+        let (request, view) = (request.get_ref(), self.registry.ledger.read());
+        let all = record::instances(&view, &service_name(&request.service)?, &request.page_token).cloned();
+        let (instances, next_page_token) = page(all, request.page_size, |instance| &instance.id);
+        Ok(Response::new(ListInstancesResponse { instances, next_page_token }))
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
+        let service =
+            Some(&*request.get_ref().service).filter(|service| !service.is_empty()).map(service_name);
+        Ok(Response::new(self.watches.clone().open(service.transpose()?)))
+    }
+
+    async fn set_out_of_service(
+        &self,
+        request: Request<SetOutOfServiceRequest>,
+    ) -> Reply<SetOutOfServiceResponse> {
+        let SetOutOfServiceRequest { service, id, out_of_service, reason } = request.get_ref().clone();
+        self.registry
+            .set_out_of_service(service_name(&service)?, id.clone(), out_of_service.then_some(reason))
+            .await?;
+        tracing::info!(
+            service,
+            id,
+            out_of_service,
+            by = Caller::of(&request)?.name(),
+            "an operator changed an instance"
+        );
+        Ok(Response::new(SetOutOfServiceResponse {}))
+    }
+
+    async fn claim_grpc_services(
+        &self,
+        request: Request<ClaimGrpcServicesRequest>,
+    ) -> Reply<ClaimGrpcServicesResponse> {
+        let ClaimGrpcServicesRequest { service, names, release_others } = request.into_inner();
+        let held_by_others =
+            self.registry.claim(service_name(&service)?, names.into_iter().collect(), release_others).await?;
+        Ok(Response::new(ClaimGrpcServicesResponse { held_by_others }))
+    }
+}

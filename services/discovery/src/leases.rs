@@ -1,0 +1,165 @@
+//! Ends the registrations that nobody renews.
+//!
+//! Leases run on a clock in the database that advances only while some replica is ticking. Time in
+//! which nobody could renew, because the mesh or its database was down or frozen, does not count.
+//! The clock is stored, so no run of restarts keeps a dead instance for ever.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use sqlx::AnyConnection;
+use tokio::time::{self, Instant, MissedTickBehavior};
+use weft_proto::{Error, ErrorKind};
+use weft_store::{Database, StoreError, for_rows};
+
+use crate::{
+    record::{self, Entry, instance_key},
+    registry::Registry,
+};
+
+const TICK: Duration = Duration::from_millis(500);
+/// A longer gap between two ticks was an outage.
+const LONGEST_GAP_MS: i64 = 900;
+/// An outage counts for this much, so that leases end even if every tick is late.
+const OUTAGE_MS: i64 = 100;
+/// When renewals have not reached the database for this long, callers should try another replica.
+const UNFLUSHED_LIMIT: Duration = Duration::from_secs(1);
+
+/// A service, an id and a lease id.
+type Lease = (String, String, String);
+/// Leases with their lengths in milliseconds.
+type Batch = HashMap<Lease, i64>;
+
+pub(crate) struct Leases {
+    database: Database,
+    pending: Mutex<Pending>,
+    expired: Counter,
+}
+
+#[derive(Default)]
+struct Pending {
+    renewed: Batch,
+    flushing_since: Option<Instant>,
+}
+
+fn row(entry: &Entry) -> (Lease, i64) {
+    let lease = (entry.instance.service.clone(), entry.instance.id.clone(), entry.lease_id.clone());
+    (lease, entry.lease().as_millis() as i64)
+}
+
+impl Leases {
+    pub(crate) fn new(database: Database, expired: Counter) -> Self {
+        Self { database, pending: Mutex::default(), expired }
+    }
+
+    /// Notes a renewal for the next tick.
+    pub(crate) fn renew(&self, entry: &Entry) -> Result<(), Error> {
+        let mut pending = self.pending.lock();
+        pending.renewed.extend([row(entry)]);
+        if pending.flushing_since.is_some_and(|since| since.elapsed() > UNFLUSHED_LIMIT) {
+            return Err(ErrorKind::StoreFailed.because("renewals are not reaching the database"));
+        }
+        Ok(())
+    }
+
+    /// Advances the clock and stores renewals. Gives the clock and the leases that have run out.
+    async fn flush(&self, seen: &Batch) -> Result<(i64, Vec<Lease>), StoreError> {
+        let renewed = {
+            let mut pending = self.pending.lock();
+            pending.flushing_since.get_or_insert_with(Instant::now);
+            std::mem::take(&mut pending.renewed)
+        };
+        let work = async |connection: &mut AnyConnection| {
+            let clock = self.advance_clock(connection).await?;
+            let renew = "INSERT INTO discovery_leases VALUES {rows}
+                ON CONFLICT (service, id, lease_id) DO UPDATE SET expires = excluded.expires";
+            start(connection, renew, &renewed, clock).await?;
+            // For registrations whose replica died before its next tick.
+            start(
+                connection,
+                "INSERT INTO discovery_leases VALUES {rows} ON CONFLICT DO NOTHING",
+                seen,
+                clock,
+            )
+            .await?;
+            let expired = "SELECT service, id, lease_id FROM discovery_leases WHERE expires < $1";
+            Ok((clock, sqlx::query_as(expired).bind(clock).fetch_all(connection).await?))
+        };
+        let result = self.database.transact(work).await;
+        let mut pending = self.pending.lock();
+        match result {
+            Ok(_) => pending.flushing_since = None,
+            Err(_) => pending.renewed.extend(renewed),
+        }
+        result
+    }
+
+    async fn advance_clock(&self, connection: &mut AnyConnection) -> Result<i64, StoreError> {
+        let lock = "UPDATE discovery_clock SET elapsed = elapsed RETURNING elapsed, read_at";
+        let (elapsed, read_at): (i64, i64) = sqlx::query_as(lock).fetch_one(&mut *connection).await?;
+        let now = self.database.now(connection).await?;
+        let elapsed = elapsed
+            + Some(now - read_at).filter(|gap| (0..=LONGEST_GAP_MS).contains(gap)).unwrap_or(OUTAGE_MS);
+        let update = "UPDATE discovery_clock SET elapsed = $1, read_at = $2";
+        sqlx::query(update).bind(elapsed).bind(now).execute(connection).await?;
+        Ok(elapsed)
+    }
+
+    async fn forget_before(&self, clock: i64) -> Result<(), StoreError> {
+        let delete = sqlx::query("DELETE FROM discovery_leases WHERE expires < $1").bind(clock);
+        self.database.transact(async |connection| Ok(delete.execute(connection).await.map(drop)?)).await
+    }
+}
+
+async fn start(
+    connection: &mut AnyConnection,
+    sql: &str,
+    leases: &Batch,
+    clock: i64,
+) -> Result<(), StoreError> {
+    let rows: Vec<_> = leases.iter().map(|(lease, length)| (lease.clone(), clock + length)).collect();
+    for_rows(connection, sql, 4, &rows, |query, ((service, id, lease_id), expires)| {
+        query.bind(service.clone()).bind(id.clone()).bind(lease_id.clone()).bind(*expires)
+    })
+    .await
+}
+
+pub(crate) async fn run(registry: Arc<Registry>) {
+    let mut feed = registry.ledger.feed();
+    let everything = || record::entries(&registry.ledger.read()).map(row).collect::<Batch>();
+    let mut seen = everything();
+    let mut ticks = time::interval_at(Instant::now() + TICK, TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            _ = ticks.tick() => {
+                if registry.ledger.read().groups(record::INSTANCES, "").next().is_none() {
+                    continue;
+                }
+                match tick(&registry, &seen).await {
+                    Ok(()) => seen = Batch::new(),
+                    Err(error) => tracing::debug!(%error, "cannot check leases"),
+                }
+            }
+            update = feed.next() => match update {
+                Some(update) => seen.extend(update.changes.iter().filter_map(|(_, value)| value.as_ref()?.entry()).map(row)),
+                None => seen = everything(),
+            },
+        }
+    }
+}
+
+async fn tick(registry: &Registry, seen: &Batch) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let (clock, expired) = registry.leases.flush(seen).await?;
+    if expired.is_empty() {
+        return Ok(());
+    }
+    let expired = expired.into_iter().map(|(service, id, lease_id)| (instance_key(&service, &id), lease_id));
+    for key in registry.remove(expired.collect()).await? {
+        registry.leases.expired.inc();
+        let service = key.group.trim_start_matches(record::INSTANCES);
+        tracing::warn!(service, id = key.name, "removed an instance whose lease ran out");
+    }
+    Ok(registry.leases.forget_before(clock).await?)
+}

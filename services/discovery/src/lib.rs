@@ -1,0 +1,66 @@
+//! Weft's registry: who runs where, kept true by leases and health checks.
+
+mod claims;
+mod grpc;
+mod leases;
+mod metrics;
+mod probe;
+mod prober;
+mod record;
+mod registry;
+mod validate;
+mod watch;
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+use weft_proto::discovery::discovery_service_server::DiscoveryServiceServer;
+use weft_server::control::Services;
+use weft_store::{Ledger, Migration, Store, StoreError};
+use weft_wire::AddressGuard;
+
+use crate::{leases::Leases, registry::Registry, watch::Watches};
+
+const MIGRATIONS: &[Migration] = &[Migration::compatible(include_str!("../migrations/0001_leases.sql"))];
+
+/// How the registry runs.
+pub struct Options {
+    /// The addresses that no instance may have.
+    pub guard: AddressGuard,
+    /// Whether a service keeps its gRPC names while it has no instance. Where anybody may register as
+    /// any service, that would protect nothing and get in the way of renaming one.
+    pub keeps_idle_claims: bool,
+}
+
+/// The running registry. Dropping it stops its background work.
+pub struct Discovery {
+    registry: Arc<Registry>,
+    watches: Arc<Watches>,
+    _tasks: JoinSet<()>,
+}
+
+impl Discovery {
+    /// Loads the registry, and starts to check leases and health.
+    pub async fn start(
+        store: &Store,
+        options: Options,
+        metrics: &mut prometheus_client::registry::Registry,
+    ) -> Result<Self, StoreError> {
+        let database = store.open("discovery", MIGRATIONS).await?;
+        let ledger = Arc::new(Ledger::open(database.clone(), "discovery").await?);
+        let leases = Leases::new(database, metrics::register(metrics, ledger.clone()));
+        let registry = Arc::new(Registry { ledger: ledger.clone(), leases, options });
+        let watches = Arc::new(Watches::new(ledger.clone()));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(leases::run(registry.clone()));
+        tasks.spawn(prober::run(registry.clone()));
+        tasks.spawn(watches.clone().run(ledger.feed()));
+        Ok(Self { registry, watches, _tasks: tasks })
+    }
+
+    /// Adds `DiscoveryService` to a port's services.
+    pub fn serve(&self, services: Services) -> Services {
+        let face = grpc::Face { registry: self.registry.clone(), watches: self.watches.clone() };
+        services.grpc(DiscoveryServiceServer::new(face), grpc::RULES)
+    }
+}

@@ -1,0 +1,110 @@
+//! Keeps a health check running for every instance that wants one.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::time;
+use tokio_util::task::AbortOnDropHandle;
+use weft_client::{Channel, transport::Transport};
+use weft_proto::discovery::{CheckKind, InstanceStatus};
+use weft_store::Key;
+
+use crate::{
+    probe::probe,
+    record::{self, Entry},
+    registry::Registry,
+};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+/// A server that has just begun or failed is checked this soon, then less and less often.
+const FIRST_INTERVAL: Duration = Duration::from_millis(50);
+const SILENCE_STEP: Duration = Duration::from_millis(250);
+
+struct Prober {
+    registry: Arc<Registry>,
+    transport: Arc<Transport>,
+    running: HashMap<Key, (Arc<Entry>, AbortOnDropHandle<()>)>,
+}
+
+pub(crate) async fn run(registry: Arc<Registry>) {
+    let mut feed = registry.ledger.feed();
+    let transport = Arc::new(Transport::for_checks(registry.options.guard.clone()));
+    let mut prober = Prober { registry: registry.clone(), transport, running: HashMap::new() };
+    loop {
+        {
+            let view = registry.ledger.read();
+            prober.running.retain(|key, _| view.get(key).is_some());
+            record::entries(&view).for_each(|entry| prober.follow(&entry.key(), Some(entry)));
+        }
+        while let Some(update) = feed.next().await {
+            for (key, record) in &update.changes {
+                prober.follow(key, record.as_ref().and_then(|record| record.entry()));
+            }
+        }
+    }
+}
+
+impl Prober {
+    fn follow(&mut self, key: &Key, entry: Option<&Entry>) {
+        let is_checked = |entry: &&Entry| {
+            entry.instance.check.as_ref().is_some_and(|check| check.kind() != CheckKind::None)
+        };
+        let Some(entry) = entry.filter(is_checked) else { return drop(self.running.remove(key)) };
+        let is_current = |(running, _): &(Arc<Entry>, _)| {
+            running.lease_id == entry.lease_id && running.is_checked_like(&entry.instance)
+        };
+        if !self.running.get(key).is_some_and(is_current) {
+            let entry = Arc::new(entry.clone());
+            let task =
+                tokio::spawn(keep_checking(self.registry.clone(), self.transport.clone(), entry.clone()));
+            self.running.insert(key.clone(), (entry, AbortOnDropHandle::new(task)));
+        }
+    }
+}
+
+async fn keep_checking(registry: Arc<Registry>, transport: Arc<Transport>, entry: Arc<Entry>) {
+    let check = entry.instance.check.clone().unwrap_or_default();
+    let Some(endpoint) = transport.endpoint_of(&entry.instance, Some(&check.port)) else { return };
+    let (channel, key) = (Channel::to_endpoints(vec![endpoint.clone()]), entry.key());
+    let mut interval = FIRST_INTERVAL;
+    loop {
+        let stored = registry.ledger.read().get(&key).and_then(|record| record.entry()).map(Entry::health);
+        // A healthy server gets a second chance, since it may only have closed a connection.
+        let verdict = async {
+            match probe(&channel, &check).await {
+                Err(_) if stored == Some(InstanceStatus::Serving) => probe(&channel, &check).await,
+                verdict => verdict,
+            }
+        };
+        let verdict = tokio::select! {
+            biased;
+            verdict = Box::pin(verdict) => verdict,
+            () = silence(entry.lease()) => Err(format!("no answer to a health check in {:?}", entry.lease())),
+        };
+        let health = if verdict.is_ok() { InstanceStatus::Serving } else { InstanceStatus::Unhealthy };
+        if stored != Some(health) {
+            interval = FIRST_INTERVAL;
+            let reason = verdict.err().unwrap_or_default();
+            if registry.set_health(&entry, health, reason.clone()).await.is_ok()
+                && stored == Some(InstanceStatus::Serving)
+            {
+                tracing::warn!(
+                    service = entry.instance.service,
+                    id = key.name,
+                    reason,
+                    "an instance is unhealthy"
+                );
+            }
+        }
+        interval = if health == InstanceStatus::Serving { INTERVAL } else { (interval * 2).min(INTERVAL) };
+        time::sleep(FIRST_INTERVAL).await;
+        let rest = (interval - FIRST_INTERVAL).mul_f32(0.8 + fastrand::f32() / 5.0);
+        let _ = time::timeout(rest, endpoint.disconnected()).await;
+    }
+}
+
+/// Waits in steps, so that time in which this process was frozen is not held against the instance.
+async fn silence(limit: Duration) {
+    for _ in 0..limit.as_millis().div_ceil(SILENCE_STEP.as_millis()) {
+        time::sleep(SILENCE_STEP).await;
+    }
+}

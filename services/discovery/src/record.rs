@@ -1,0 +1,93 @@
+//! What the registry stores. The groups' names and the fields' tags are a stored format.
+
+use std::time::Duration;
+
+use weft_proto::discovery::{GrpcServices, Instance, InstanceStatus};
+use weft_store::{Key, View};
+
+/// `instance/SERVICE` holds [`Entry`] by id.
+pub(crate) const INSTANCES: &str = "instance/";
+/// `out/SERVICE` holds an operator's reason by id.
+const OUT_OF_SERVICE: &str = "out/";
+/// Holds [`GrpcServices`] by service.
+pub(crate) const CLAIMS: &str = "claims";
+/// Holds a service's name by gRPC service.
+pub(crate) const HOLDERS: &str = "holders";
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Record {
+    #[prost(message, optional, boxed, tag = "1")]
+    pub(crate) entry: Option<Box<Entry>>,
+    #[prost(string, tag = "2")]
+    pub(crate) text: String,
+    #[prost(message, optional, tag = "3")]
+    pub(crate) claims: Option<GrpcServices>,
+}
+
+/// One registration.
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Entry {
+    /// As watchers see it.
+    #[prost(message, required, tag = "1")]
+    pub(crate) instance: Instance,
+    #[prost(string, tag = "2")]
+    pub(crate) lease_id: String,
+    /// Its status if no operator had taken it out of service.
+    #[prost(enumeration = "InstanceStatus", tag = "3")]
+    pub(crate) health: i32,
+    #[prost(string, tag = "4")]
+    pub(crate) health_reason: String,
+}
+
+impl Record {
+    pub(crate) fn of_text(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    pub(crate) fn entry(&self) -> Option<&Entry> {
+        self.entry.as_deref()
+    }
+}
+
+impl Entry {
+    pub(crate) fn lease(&self) -> Duration {
+        self.instance.lease.and_then(|lease| lease.try_into().ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn key(&self) -> Key {
+        instance_key(&self.instance.service, &self.instance.id)
+    }
+
+    /// Whether the same check of the same ports judges both.
+    pub(crate) fn is_checked_like(&self, other: &Instance) -> bool {
+        let own = &self.instance;
+        (&own.host, &own.ports, &own.check) == (&other.host, &other.ports, &other.check)
+    }
+}
+
+pub(crate) fn instance_group(service: &str) -> String {
+    format!("{INSTANCES}{service}")
+}
+
+pub(crate) fn instance_key(service: &str, id: &str) -> Key {
+    Key::new(instance_group(service), id)
+}
+
+pub(crate) fn out_of_service_key(service: &str, id: &str) -> Key {
+    Key::new(format!("{OUT_OF_SERVICE}{service}"), id)
+}
+
+/// A service's instances with ids after `after`.
+pub(crate) fn instances<'a>(
+    view: &'a View<Record>,
+    service: &str,
+    after: &'a str,
+) -> impl Iterator<Item = &'a Instance> + use<'a> {
+    view.group(&instance_group(service), after).filter_map(|(_, record)| Some(&record.entry()?.instance))
+}
+
+/// Every registration.
+pub(crate) fn entries(view: &View<Record>) -> impl Iterator<Item = &Entry> {
+    let records = view.groups(INSTANCES, "").flat_map(|service| view.group(&instance_group(service), ""));
+    records.filter_map(|(_, record)| record.entry())
+}
