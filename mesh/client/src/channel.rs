@@ -65,7 +65,7 @@ impl Channel {
 
     async fn send(self, request: Request<Body>) -> Response<Reply> {
         let mut call = Call::new(request, Origin::default());
-        call.default_authority(|| self.0.authority.clone());
+        call.default_authority(|_| self.0.authority.clone());
         let result = match self.resolved(&mut call).await {
             Ok(()) => self.0.upstream.send(&mut call).await,
             Err(error) => Err(error),

@@ -12,14 +12,16 @@ static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub(crate) fn clean(call: &mut Call, peer: &Peer, trusted_proxies: &[Network]) -> IpAddr {
     let is_trusted = Network::any_holds(trusted_proxies, peer.address);
     // HTTP/1.1 names the host in a header. From here on it is in the URI alone.
-    let host = call.head.headers.remove(header::HOST);
-    call.default_authority(|| {
-        host.and_then(|host| Authority::try_from(host.as_bytes()).ok())
-            .unwrap_or(Authority::from_static("localhost"))
+    call.default_authority(|headers| {
+        let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        host.unwrap_or(Authority::from_static("localhost"))
     });
     let headers = &mut call.head.headers;
-    let forged = headers.keys().filter(|name| is_weft_header(name) || !is_trusted && is_proxy_header(name));
-    for name in forged.cloned().collect::<Vec<_>>() {
+    let is_unwanted = |name: &&HeaderName| match name.as_str().as_bytes() {
+        [b'x', ..] => starts_like(name, "x-weft-") || !is_trusted && is_proxy_header(name),
+        _ => *name == header::HOST || !is_trusted && *name == header::FORWARDED,
+    };
+    for name in headers.keys().filter(is_unwanted).cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }
     let (origin, chain) = match is_trusted {
@@ -37,12 +39,8 @@ fn starts_like(name: &HeaderName, prefix: &str) -> bool {
         && prefix.bytes().zip(name).all(|(wanted, &byte)| byte == wanted || (wanted, byte) == (b'-', b'_'))
 }
 
-fn is_weft_header(name: &HeaderName) -> bool {
-    starts_like(name, "x-weft-")
-}
-
 fn is_proxy_header(name: &HeaderName) -> bool {
-    starts_like(name, "x-forwarded-") || starts_like(name, "x-real-ip") || name == header::FORWARDED
+    starts_like(name, "x-forwarded-") || starts_like(name, "x-real-ip")
 }
 
 /// Each proxy appends whom it heard from, so the last address that is no trusted proxy is the origin.

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use futures_util::{FutureExt, future::Either};
 use http::{Request, Response};
 use tonic::Code;
 use tracing::Instrument;
@@ -57,26 +58,31 @@ impl Pipeline {
 impl Handler for Pipeline {
     type Body = Reply;
 
-    async fn handle(&self, request: Request<Body>, peer: &Peer) -> Response<Reply> {
+    fn handle(
+        &self,
+        request: Request<Body>,
+        peer: &Peer,
+    ) -> impl Future<Output = Response<Reply>> + Send + use<> {
         if self.own.serves(request.uri().path()) {
-            return Box::pin(self.own.handle(request, peer))
-                .await
-                .map(|body| Reply::complete(body, Code::Ok));
+            let own = self.own.handle(request, peer);
+            return Either::Left(own.map(|response| response.map(|body| Reply::complete(body, Code::Ok))));
         }
-        let mut call = Call::new(request, Origin { lane: peer.lane, account: Some(peer.account.clone()) });
-        let route = self.route(&mut call, peer);
+        let mut call =
+            Box::new(Call::new(request, Origin { lane: peer.lane, account: Some(peer.account.clone()) }));
+        let route = self.route(&mut call, peer).map_err(Box::new);
         let stats = route.as_ref().map_or(&self.unrouted, |route| &route.stats);
         let observation = Observation::begin(stats, peer.lane, call.started);
         let span = tracing::debug_span!("call", id = request_id::text(&call.id), path = call.head.uri.path());
 
-        let result = match route {
-            Ok(route) => route.upstream.send(&mut call).instrument(span).await,
-            Err(error) => Err(error),
+        let way = async move {
+            let mut response = match &route {
+                Ok(route) => route.upstream.send(&mut call).await.unwrap_or_else(|error| call.refuse(&error)),
+                Err(error) => call.refuse(error),
+            };
+            response.headers_mut().insert(&request_id::HEADER, call.id.clone());
+            response.body_mut().on_end(move |ending| observation.end(ending.code));
+            response
         };
-
-        let mut response = result.unwrap_or_else(|error| call.refuse(&error));
-        response.headers_mut().insert(&request_id::HEADER, call.id);
-        response.body_mut().on_end(move |ending| observation.end(ending.code));
-        response
+        Either::Right(way.instrument(span))
     }
 }

@@ -1,8 +1,13 @@
 //! When a call must end.
 
-use std::time::Duration;
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
 
-use tokio::time::{self, Instant};
+use tokio::time::{self, Instant, Sleep};
 use weft_proto::ErrorKind;
 use weft_resilience::Outcome;
 
@@ -29,14 +34,26 @@ impl Deadline {
         Failure::new(ErrorKind::TimedOut.because("the call's deadline passed"), Outcome::Unknown)
     }
 
-    /// Waits for `future`, but not past `deadline`.
-    pub(crate) async fn limit<F: Future>(deadline: Option<Self>, future: F) -> Result<F::Output, Failure> {
-        match deadline {
-            None => Ok(future.await),
-            // Boxed, so that calls without a deadline do not carry a timer around.
-            Some(deadline) => {
-                Box::pin(time::timeout_at(deadline.at, future)).await.map_err(|_| deadline.failure())
+    /// Waits for `future`, but not past `deadline`. It takes a pinned one so as not to hold a second copy.
+    pub(crate) fn limit<F: Future + Unpin>(
+        deadline: Option<Self>,
+        mut future: F,
+    ) -> impl Future<Output = Result<F::Output, Failure>> {
+        let mut timer = None;
+        poll_fn(move |cx| {
+            if let Poll::Ready(output) = Pin::new(&mut future).poll(cx) {
+                return Poll::Ready(Ok(output));
             }
-        }
+            deadline.map_or(Poll::Pending, |deadline| deadline.poll(&mut timer, cx).map(Err))
+        })
+    }
+
+    /// The timer is boxed, so that calls without a deadline carry none.
+    pub(crate) fn poll(self, timer: &mut Option<Pin<Box<Sleep>>>, cx: &mut Context<'_>) -> Poll<Failure> {
+        timer
+            .get_or_insert_with(|| Box::pin(time::sleep_until(self.at)))
+            .as_mut()
+            .poll(cx)
+            .map(|()| self.failure())
     }
 }

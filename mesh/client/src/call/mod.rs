@@ -10,7 +10,7 @@ mod upstream;
 use std::sync::Arc;
 
 use http::{
-    HeaderValue, Request, Response, Uri, Version, header,
+    HeaderMap, HeaderValue, Request, Response, Uri, Version, header,
     request::Parts,
     uri::{Authority, PathAndQuery, Scheme},
 };
@@ -91,11 +91,11 @@ impl Call {
     }
 
     /// Makes the URI absolute, with this authority if it has none.
-    pub fn default_authority(&mut self, authority: impl FnOnce() -> Authority) {
+    pub fn default_authority(&mut self, authority: impl FnOnce(&HeaderMap) -> Authority) {
         if self.head.uri.authority().is_none() || self.head.uri.scheme().is_none() {
             let mut parts = std::mem::take(&mut self.head.uri).into_parts();
             parts.scheme = Some(Scheme::HTTP);
-            parts.authority.get_or_insert_with(authority);
+            parts.authority.get_or_insert_with(|| authority(&self.head.headers));
             parts.path_and_query.get_or_insert_with(|| PathAndQuery::from_static("/"));
             self.head.uri = Uri::from_parts(parts).unwrap_or_default();
         }
@@ -114,7 +114,7 @@ impl Call {
         future: F,
     ) -> impl Future<Output = Result<F::Output, Error>> + use<F> {
         let deadline = self.deadline;
-        async move { Deadline::limit(deadline, future).await.map_err(|failure| failure.error) }
+        async move { Deadline::limit(deadline, std::pin::pin!(future)).await.map_err(|failure| failure.error) }
     }
 
     fn check(&self) -> Result<(), Error> {

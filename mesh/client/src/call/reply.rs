@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response};
 use http_body::{Body as _, Frame};
 use smallvec::SmallVec;
-use tokio::time::{self, Sleep};
+use tokio::time::Sleep;
 use tonic::Code;
 use weft_proto::ErrorKind;
 use weft_resilience::Outcome;
@@ -48,12 +48,14 @@ impl Ending {
 type Observer = Box<dyn FnOnce(Ending) + Send>;
 
 /// The body of a reply. Dropping it cancels the call.
-pub struct Reply {
+pub struct Reply(Box<State>);
+
+struct State {
     body: Body,
     /// How the call ends unless trailers or a fault say otherwise.
     expected: Ending,
     /// Nothing once the call has ended.
-    live: Option<Box<Live>>,
+    live: Option<Live>,
     /// What is left to say of a call that broke off.
     last: Option<Box<Result<HeaderMap, BodyError>>>,
 }
@@ -70,7 +72,12 @@ struct Live {
 impl Reply {
     /// A reply that comes from no backend.
     pub fn complete(body: Body, code: Code) -> Self {
-        Self { body, expected: Ending { code, outcome: Outcome::Unknown }, live: None, last: None }
+        Self(Box::new(State {
+            body,
+            expected: Ending { code, outcome: Outcome::Unknown },
+            live: None,
+            last: None,
+        }))
     }
 
     /// Takes over an attempt whose reply has begun.
@@ -99,27 +106,30 @@ impl Reply {
             timer: None,
             observers: SmallVec::new(),
         };
-        let mut reply = Self { body, expected, live: Some(Box::new(live)), last: None };
+        let mut reply = Self(Box::new(State { body, expected, live: Some(live), last: None }));
         if has_ended {
-            reply.end(expected);
+            reply.0.end(expected);
         }
         Ok(Response::from_parts(head, reply))
     }
 
     /// Calls `observer` when the call ends, or now if it has.
     pub fn on_end(&mut self, observer: impl FnOnce(Ending) + Send + 'static) {
-        match &mut self.live {
+        match &mut self.0.live {
             Some(live) => live.observers.push(Box::new(observer)),
-            None => observer(self.expected),
+            None => observer(self.0.expected),
         }
     }
+}
 
+impl State {
     fn end(&mut self, ending: Ending) {
-        if let Some(mut live) = self.live.take() {
+        if let Some(live) = &mut self.live {
             self.expected = ending;
             live.attempt
                 .end(ending.outcome, ending.code == Code::Cancelled || ending.code == Code::DeadlineExceeded);
             live.observers.drain(..).for_each(|observer| observer(ending));
+            self.live = None;
         }
     }
 
@@ -141,14 +151,9 @@ impl Reply {
     fn poll_deadline(&mut self, cx: &mut Context<'_>) {
         if let Some(live) = &mut self.live
             && let Some(deadline) = live.deadline
-            && live
-                .timer
-                .get_or_insert_with(|| Box::pin(time::sleep_until(deadline.at)))
-                .as_mut()
-                .poll(cx)
-                .is_ready()
+            && let Poll::Ready(failure) = deadline.poll(&mut live.timer, cx)
         {
-            self.break_off(deadline.failure());
+            self.break_off(failure);
         }
     }
 
@@ -188,40 +193,41 @@ impl http_body::Body for Reply {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        if self.last.is_none() {
-            match Pin::new(&mut self.body).poll_frame(cx).map(Option::transpose) {
-                Poll::Ready(Ok(frame)) => match self.inspect(frame.as_ref()) {
+        let state = &mut *self.0;
+        if state.last.is_none() {
+            match Pin::new(&mut state.body).poll_frame(cx).map(Option::transpose) {
+                Poll::Ready(Ok(frame)) => match state.inspect(frame.as_ref()) {
                     Ok(()) => return Poll::Ready(frame.map(Ok)),
-                    Err(failure) => self.break_off(failure),
+                    Err(failure) => state.break_off(failure),
                 },
                 Poll::Ready(Err(error)) => {
                     let deadline =
-                        self.live.as_ref().and_then(|live| expired(live.deadline, Code::Cancelled));
-                    self.break_off(deadline.map_or_else(|| Failure::broken(&*error), Deadline::failure));
+                        state.live.as_ref().and_then(|live| expired(live.deadline, Code::Cancelled));
+                    state.break_off(deadline.map_or_else(|| Failure::broken(&*error), Deadline::failure));
                 }
-                Poll::Pending => self.poll_deadline(cx),
+                Poll::Pending => state.poll_deadline(cx),
             }
         }
-        self.last.take().map_or(Poll::Pending, |last| Poll::Ready(Some(last.map(Frame::trailers))))
+        state.last.take().map_or(Poll::Pending, |last| Poll::Ready(Some(last.map(Frame::trailers))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.live.is_none() && self.last.is_none() && self.body.is_end_stream()
+        self.0.live.is_none() && self.0.last.is_none() && self.0.body.is_end_stream()
     }
 
     fn size_hint(&self) -> http_body::SizeHint {
-        self.body.size_hint()
+        self.0.body.size_hint()
     }
 }
 
 impl Source for Reply {
     fn stalled(&mut self, cx: &mut Context<'_>) -> Result<usize, BodyError> {
-        self.poll_deadline(cx);
-        self.body.stalled(cx)
+        self.0.poll_deadline(cx);
+        self.0.body.stalled(cx)
     }
 }
 
-impl Drop for Reply {
+impl Drop for State {
     fn drop(&mut self) {
         self.end(Ending::CANCELLED);
     }

@@ -1,6 +1,6 @@
 //! The way of a call to a service: `deadline( balance → forward )`.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use arc_swap::ArcSwap;
 use http::Response;
@@ -39,7 +39,7 @@ impl Upstream {
                 ErrorKind::NotGrpc.because("call this over HTTP/2, with the content type application/grpc")
             );
         }
-        let result = Deadline::limit(call.deadline, self.balance(call)).await;
+        let result = Deadline::limit(call.deadline, pin!(self.balance(call))).await;
         result.flatten().map_err(|failure| failure.error)
     }
 

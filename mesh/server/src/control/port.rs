@@ -1,6 +1,6 @@
 //! Serves [`Services`] behind a [`Door`].
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response};
@@ -24,7 +24,9 @@ use crate::{
 const LAST_WORDS: Duration = Duration::from_millis(50);
 
 /// The handler of a port with Weft's own services.
-pub struct Port {
+pub struct Port(Arc<Shared>);
+
+struct Shared {
     services: Services,
     door: Door,
     draining: Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
@@ -37,25 +39,44 @@ impl Port {
         let requests = Family::default();
         registry.register("requests", "Requests to Weft's own methods and paths", requests.clone());
         let started = drain.started().boxed().shared();
-        Self { services, door, draining: Arc::new(move || started.clone().boxed()), requests }
+        Self(Arc::new(Shared {
+            services,
+            door,
+            draining: Arc::new(move || started.clone().boxed()),
+            requests,
+        }))
     }
 
     /// Whether it has a rule for this path.
     pub fn serves(&self, path: &str) -> bool {
-        self.services.rules.contains_key(path)
+        self.0.services.rules.contains_key(path)
     }
+}
 
+impl Handler for Port {
+    type Body = Body;
+
+    fn handle(
+        &self,
+        request: Request<Body>,
+        peer: &Peer,
+    ) -> impl Future<Output = Response<Body>> + Send + use<> {
+        Box::pin(self.0.clone().handle(request, peer.address))
+    }
+}
+
+impl Shared {
     async fn answer(
         &self,
         mut request: Request<Body>,
-        peer: &Peer,
+        address: IpAddr,
         id: &HeaderValue,
     ) -> Result<Response<Body>, Error> {
         let access = self.services.rules.get(request.uri().path());
         let access =
             access.ok_or_else(|| ErrorKind::NoRoute.because("this port has no such method or path"))?;
         let admitted = self.door.admit(&request, *access)?;
-        request.extensions_mut().insert(Caller { identity: admitted.identity, address: peer.address });
+        request.extensions_mut().insert(Caller { identity: admitted.identity, address });
         let Ok(response) = self.services.router.clone().oneshot(request).await;
         if let Some(status) =
             Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok)
@@ -73,19 +94,17 @@ impl Port {
         };
         Ok(response.map(|body| Body::new(CutOff::new(body, reason.boxed()))))
     }
-}
 
-impl Handler for Port {
-    type Body = Body;
-
-    async fn handle(&self, request: Request<Body>, peer: &Peer) -> Response<Body> {
+    async fn handle(self: Arc<Self>, request: Request<Body>, address: IpAddr) -> Response<Body> {
         let id = request_id::keep_or_make(request.headers().get(&request_id::HEADER));
         let is_grpc = grpc::is_grpc(request.headers());
         // Only declared paths become labels, so callers cannot add to them.
-        let path =
-            Some(request.uri().path()).filter(|path| self.serves(path)).unwrap_or("unknown").to_owned();
+        let path = Some(request.uri().path())
+            .filter(|path| self.services.rules.contains_key(*path))
+            .unwrap_or("unknown")
+            .to_owned();
         let span = tracing::debug_span!("request", path, id = request_id::text(&id));
-        let (mut response, code) = match self.answer(request, peer, &id).instrument(span).await {
+        let (mut response, code) = match self.answer(request, address, &id).instrument(span).await {
             Ok(response) => {
                 let code = grpc::code_of_http(response.status());
                 (response, code)

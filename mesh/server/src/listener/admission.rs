@@ -32,9 +32,6 @@ pub(super) struct Share {
     origin: Option<(IpAddr, Arc<Usage>)>,
 }
 
-/// One call's place.
-pub(super) struct CallPermit<'a>(&'a Share);
-
 impl Admission {
     pub(super) fn new(limits: &Limits) -> Arc<Self> {
         let (max_connections, max_calls) = (limits.connections.get(), limits.calls.get());
@@ -59,11 +56,19 @@ impl Share {
         usage.connections.fetch_add(1, Relaxed) < self.admission.max_connections.div_ceil(2)
     }
 
-    pub(super) fn call(&self) -> Option<CallPermit<'_>> {
-        let (permit, max) = (CallPermit(self), self.admission.max_calls);
+    /// Counts a call in, and says whether there is room for it. Either way, [`Share::end_call`] must follow.
+    pub(super) fn begin_call(&self) -> bool {
+        let max = self.admission.max_calls;
         let all = self.admission.all.calls.fetch_add(1, Relaxed);
         let own = self.origin.as_ref().map_or(0, |(_, usage)| usage.calls.fetch_add(1, Relaxed));
-        (all < max && own < max.div_ceil(2)).then_some(permit)
+        all < max && own < max.div_ceil(2)
+    }
+
+    pub(super) fn end_call(&self) {
+        self.admission.all.calls.fetch_sub(1, Relaxed);
+        if let Some((_, usage)) = &self.origin {
+            usage.calls.fetch_sub(1, Relaxed);
+        }
     }
 }
 
@@ -75,15 +80,6 @@ impl Drop for Share {
             if usage.connections.fetch_sub(1, Relaxed) == 1 {
                 origins.remove(origin);
             }
-        }
-    }
-}
-
-impl Drop for CallPermit<'_> {
-    fn drop(&mut self) {
-        self.0.admission.all.calls.fetch_sub(1, Relaxed);
-        if let Some((_, usage)) = &self.0.origin {
-            usage.calls.fetch_sub(1, Relaxed);
         }
     }
 }

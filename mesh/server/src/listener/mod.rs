@@ -1,6 +1,7 @@
 //! Accepts connections, and serves HTTP/2 and HTTP/1.1 on them within limits.
 
 mod admission;
+mod answer;
 mod connection;
 mod http1;
 mod http2;
@@ -33,12 +34,12 @@ pub trait Handler: Send + Sync + 'static {
     /// The body of its replies.
     type Body: Source;
 
-    /// Answers one. The future is dropped if the caller leaves.
+    /// Answers one. The future is dropped if the caller leaves. It is copied into a task, so keep it small.
     fn handle(
         &self,
         request: Request<Body>,
         peer: &Peer,
-    ) -> impl Future<Output = Response<Self::Body>> + Send;
+    ) -> impl Future<Output = Response<Self::Body>> + Send + use<Self>;
 }
 
 /// The other end of a connection.
