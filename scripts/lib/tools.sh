@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# Installs what the checks need: Debian packages on the system, and the rest under target/tools.
+
+tools=$PWD/target/tools
+PATH=$tools/bin:$PATH
+
+die() {
+  echo "check: $*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+apt_install() {
+  has apt-get || die "install $* and try again: there is no apt-get to do it with"
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get install -qq --no-install-recommends "$@"
+}
+
+# For a program whose Debian package has the same name.
+need_program() { has "$1" || apt_install "$1"; }
+
+# need_go_program NAME PACKAGE@VERSION. Each version has its own folder, so a new pin is noticed.
+need_go_program() {
+  local name=$1 package=${2%@*} version=${2#*@}
+  local folder=$name-$version
+  if [[ ! -x $tools/$folder/${package##*/} ]]; then
+    has go || die "install Go and try again: it builds $name"
+    GOBIN=$tools/$folder go install "$package@$version"
+  fi
+  mkdir -p "$tools/bin"
+  ln -sf "../$folder/${package##*/}" "$tools/bin/$name"
+}
+
+# need_python REQUIREMENTS. The copy of the file marks an install that finished.
+need_python() {
+  local venv=$tools/venv
+  if ! cmp -s "$1" "$venv/requirements.txt"; then
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+    cp "$1" "$venv/requirements.txt"
+  fi
+  PATH=$venv/bin:$PATH
+}
+
+has_rust_linters() { cargo clippy --version &>/dev/null && cargo fmt --version &>/dev/null; }
+
+need_rust_linters() {
+  has_rust_linters && return
+  has rustup && rustup component add clippy rustfmt && return
+  if [[ ! -x $tools/rust/bin/cargo-clippy ]]; then
+    has micromamba || die "install clippy and rustfmt and try again"
+    local version
+    version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+    micromamba create --yes --prefix "$tools/rust" --override-channels --channel conda-forge "rust=$version"
+  fi
+  PATH=$tools/rust/bin:$PATH
+}
