@@ -30,6 +30,8 @@ pub struct Database {
 
 impl Database {
     pub(crate) async fn sqlite(file: &Path) -> Result<Self, StoreError> {
+        // sqlx leaves `%` as it is in the URL, and then reads it as an escape.
+        let file = file.to_string_lossy().replace('%', "%25");
         let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
         // SQLite has one writer. A second connection would only wait for the first in a sleep loop.
         let options = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
