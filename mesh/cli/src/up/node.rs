@@ -56,14 +56,9 @@ impl Node {
         let mut listeners = JoinSet::new();
         let mut serve = |name: &str, listener, services: Services, door| {
             let metrics = metrics.sub_registry_with_prefix(name);
-            anyhow::Ok(drop(listeners.spawn(control_port(
-                listener,
-                services.health(&health).reflection()?,
-                door,
-                settings,
-                &draining,
-                metrics,
-            ))))
+            let services = services.health(&health).reflection()?;
+            listeners.spawn(control_port(listener, services, door, settings, &draining, metrics));
+            anyhow::Ok(())
         };
         let admin_door = control.door("admin", settings.listen.admin, settings)?;
         if let Some(listener) = ports.mesh {
