@@ -151,6 +151,24 @@ async fn an_upload_that_fills_the_backends_window_holds_up_only_its_sender() {
 }
 
 #[tokio::test]
+async fn stalled_uploads_on_a_hundred_connections_do_not_hold_up_another_callers_call() {
+    let mut backend = RawBackend::start().await;
+    let (weft, mut stalled) = (Weft::up(&route_all_to(&[backend.address])).await, Vec::new());
+    for _ in 0..100 {
+        let pushy = RawCaller::connect(weft.gateway).await;
+        let (response, mut upload) = pushy.open(CHAT, &[]).await;
+        // More than the window of the backend, which does not read it.
+        upload.send_data(vec![0; 70_000].into(), false).unwrap();
+        stalled.push((pushy, response, upload, backend.next().await));
+    }
+
+    let other = RawCaller::over(connect_from(OTHER_ORIGIN, weft.gateway).await, &Default::default()).await;
+    let _response = other.send(ECHO, &[], &hello()).await;
+    let arrival = async { read_data(backend.next().await.0.body_mut()).await.unwrap() };
+    assert_eq!(tokio::time::timeout(secs(3), arrival).await.expect("the message arrives"), framed(&hello()));
+}
+
+#[tokio::test]
 async fn past_the_limit_on_buffered_bytes_the_connection_with_the_most_is_closed() {
     let (weft, backend, mut bystander) = start("limits: {buffered: 2MiB}").await;
     let greedy = RawCaller::connect(weft.gateway).await;

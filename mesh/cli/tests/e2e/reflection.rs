@@ -36,23 +36,36 @@ async fn different_files_of_one_name_are_merged_into_a_set_that_links() {
     }
 }
 
+/// Exposes `cats.Api` and `dogs.Api`, which take a `common.Money` with these fields.
+async fn two_that_take_money(fields: [&str; 2]) -> (Weft, Vec<Backend>) {
+    let (weft, mut backends) = (Weft::up("").await, Vec::new());
+    for (name, fields) in ["cats", "dogs"].into_iter().zip(fields) {
+        let money = format!("package common; message Money {{ {fields} }}");
+        let service = "service Api { rpc Pay(common.Money) returns (common.Money); }";
+        let api = format!(r#"package {name}; import "money.proto"; {service}"#);
+        let backend = Script::offering(name, &[("api.proto", &api), ("money.proto", &money)]).start();
+        weft.register(exposed(name, backend.address)).await;
+        backends.push(backend);
+    }
+    Reflection::v1(weft.gateway).lists(&["cats.Api", "dogs.Api"]).await;
+    (weft, backends)
+}
+
 #[tokio::test]
 async fn a_file_that_two_backends_share_appears_once() {
-    let money = ("money.proto", "package common; message Money { int64 cents = 1; }");
-    let api = |package| {
-        format!(
-            r#"package {package}; import "money.proto"; service Api {{ rpc Pay(common.Money) returns (common.Money); }}"#
-        )
-    };
-    let [cats, dogs] =
-        ["cats", "dogs"].map(|name| Script::offering(name, &[("api.proto", &api(name)), money]).start());
-    let weft = Weft::up("").await;
-    weft.register(exposed("cats", cats.address)).await;
-    weft.register(exposed("dogs", dogs.address)).await;
+    let (weft, _backends) = two_that_take_money(["int64 cents = 1;"; 2]).await;
+    let pool = Reflection::v1(weft.gateway).link().await;
+    assert_eq!(pool.files().filter(|file| file.package_name() == "common").count(), 1);
+}
 
-    let reflection = Reflection::v1(weft.gateway);
-    reflection.lists(&["cats.Api", "dogs.Api"]).await;
-    assert_eq!(reflection.link().await.files().filter(|file| file.package_name() == "common").count(), 1);
+#[tokio::test]
+async fn each_service_is_described_with_its_own_version_of_a_shared_message() {
+    let (weft, _backends) = two_that_take_money(["int64 cents = 1;", "string amount = 1;"]).await;
+    for (service, field) in [("cats.Api", "cents"), ("dogs.Api", "amount")] {
+        let pool = Reflection::v1(weft.gateway).link_only(vec![service.into()]).await;
+        let pay = pool.get_service_by_name(service).unwrap().methods().next().unwrap();
+        assert_eq!(pay.input().get_field(1).unwrap().name(), field);
+    }
 }
 
 #[tokio::test]

@@ -69,10 +69,14 @@ impl Reflection {
         !self.files(MessageRequest::FileContainingSymbol(symbol.into())).await.is_empty()
     }
 
-    /// Fetches all that it lists and links it, keeping the first file of each name as clients do.
+    /// Fetches and links all that it lists.
     pub async fn link(self) -> DescriptorPool {
-        let mut questions: Vec<_> =
-            self.list().await.into_iter().map(MessageRequest::FileContainingSymbol).collect();
+        self.link_only(self.list().await).await
+    }
+
+    /// Keeps the first file of each name, as clients do.
+    pub async fn link_only(self, symbols: Vec<String>) -> DescriptorPool {
+        let mut questions: Vec<_> = symbols.into_iter().map(MessageRequest::FileContainingSymbol).collect();
         let mut known = BTreeMap::new();
         while let Some(question) = questions.pop() {
             let files = self.files(question.clone()).await;
