@@ -21,7 +21,8 @@ impl Bystander {
     async fn arrive(weft: &Weft) -> Self {
         let mut echo = other_echo_client(weft.gateway);
         let trickle = echo.repeat(trickle()).await.unwrap().into_inner();
-        Self { chat: Chat::open(&mut echo).await, trickle, echo }
+        // From the same connection, the chat would make the trickle's backend connection private.
+        Self { chat: Chat::open(&mut other_echo_client(weft.gateway)).await, trickle, echo }
     }
 
     async fn assert_unharmed(&mut self) {
