@@ -7,7 +7,7 @@ mod target;
 mod upload;
 mod upstream;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::{
     HeaderMap, HeaderValue, Request, Response, Uri, Version, header,
@@ -28,6 +28,9 @@ pub use self::{
     target::Target,
     upstream::Upstream,
 };
+
+/// For the look-up, the TCP handshake and the server's first frame together.
+const CONNECT_TIME: Duration = Duration::from_secs(3);
 
 /// Where a call comes from. An application's own calls have the default.
 #[derive(Clone, Default)]
@@ -53,6 +56,7 @@ pub struct Call {
     pub(crate) deadline: Option<Deadline>,
     /// As HTTP/2 counts them.
     pub(crate) header_bytes: usize,
+    pub(crate) connect_time: Duration,
     has_bad_timeout: bool,
 }
 
@@ -86,6 +90,7 @@ impl Call {
             upload: Upload::new(body, origin.account),
             deadline: timeout.flatten().map(|timeout| Deadline::of_caller(started, timeout)),
             header_bytes,
+            connect_time: CONNECT_TIME,
             has_bad_timeout: timeout == Some(None),
         }
     }

@@ -8,6 +8,7 @@ use std::{
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     task::{Context, Poll},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -18,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use weft_wire::{Chunk, Socket};
 
 use super::{
-    dial::{CONNECT_TIME, Dialer, IDLE_TIME},
+    dial::{Dialer, IDLE_TIME},
     resets::Resets,
 };
 
@@ -52,7 +53,7 @@ pub(crate) struct Seat {
 }
 
 impl Connection {
-    pub(super) fn open(dialer: Arc<Dialer>) -> Arc<Self> {
+    pub(super) fn open(dialer: Arc<Dialer>, connect_time: Duration) -> Arc<Self> {
         let connection = Arc::new(Self {
             opened: SetOnce::new(),
             resets: Resets::default(),
@@ -64,7 +65,7 @@ impl Connection {
             reset_count: 0.into(),
             was_used: true.into(),
         });
-        tokio::spawn(run(Retire(Arc::downgrade(&connection)), dialer));
+        tokio::spawn(run(Retire(Arc::downgrade(&connection)), dialer, connect_time));
         connection
     }
 
@@ -172,10 +173,10 @@ impl Driver {
     }
 }
 
-async fn run(handle: Retire, dialer: Arc<Dialer>) {
-    let handshake = time::timeout(CONNECT_TIME, Box::pin(handshake(&dialer))).await;
+async fn run(handle: Retire, dialer: Arc<Dialer>, connect_time: Duration) {
+    let handshake = time::timeout(connect_time, Box::pin(handshake(&dialer))).await;
     let (sender, mut driver) =
-        match handshake.unwrap_or_else(|_| Err(format!("no answer in {CONNECT_TIME:?}"))) {
+        match handshake.unwrap_or_else(|_| Err(format!("no answer in {connect_time:?}"))) {
             Ok(opened) => opened,
             Err(cause) => return handle.fail(cause),
         };

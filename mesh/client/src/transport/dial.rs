@@ -5,8 +5,6 @@ use std::{io, sync::Arc, time::Duration};
 use tokio::{net::TcpStream, sync::Notify};
 use weft_wire::{Address, AddressGuard, Socket};
 
-/// For the look-up, the TCP handshake and the server's first frame together.
-pub(super) const CONNECT_TIME: Duration = Duration::from_secs(3);
 /// An unused connection is closed after one to two of these.
 pub(super) const IDLE_TIME: Duration = Duration::from_secs(60);
 

@@ -4,6 +4,7 @@ use std::{
     future::poll_fn,
     sync::{Arc, Weak},
     task::Poll,
+    time::Duration,
 };
 
 use http::{HeaderValue, Request, Response, Uri, header};
@@ -13,10 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::{self, Instant};
 use weft_wire::{Body, hop};
 
-use super::{
-    Endpoint,
-    dial::{CONNECT_TIME, IDLE_TIME},
-};
+use super::{Endpoint, dial::IDLE_TIME};
 use crate::call::{Call, Failure, Upload};
 
 const MAX_IDLE_CONNECTIONS: usize = 256;
@@ -52,7 +50,7 @@ pub(super) async fn exchange(endpoint: &Endpoint, call: &mut Call) -> Result<Res
     let is_reused = reused.is_some();
     let mut sender = match reused {
         Some(sender) => sender,
-        None => connect(endpoint).await?,
+        None => connect(endpoint, call.connect_time).await?,
     };
     let mut response = sender.try_send_request(request(call)).await.map_err(|mut failed| {
         let was_unsent = failed.take_message().is_some();
@@ -73,9 +71,9 @@ pub(super) async fn exchange(endpoint: &Endpoint, call: &mut Call) -> Result<Res
     Ok(response.map(Body::new))
 }
 
-async fn connect(endpoint: &Endpoint) -> Result<SendRequest<Upload>, Failure> {
-    let dialed = time::timeout(CONNECT_TIME, endpoint.0.dialer.dial()).await;
-    let stream = dialed.unwrap_or_else(|_| Err(format!("no answer in {CONNECT_TIME:?}")));
+async fn connect(endpoint: &Endpoint, limit: Duration) -> Result<SendRequest<Upload>, Failure> {
+    let dialed = time::timeout(limit, endpoint.0.dialer.dial()).await;
+    let stream = dialed.unwrap_or_else(|_| Err(format!("no answer in {limit:?}")));
     let stream = stream.map_err(|cause| Failure::unreachable(&cause))?;
     let (sender, connection) = http1::handshake(TokioIo::new(stream))
         .await

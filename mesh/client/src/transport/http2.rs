@@ -84,7 +84,7 @@ fn claim(call: &Call) -> usize {
 
 fn take_seat(endpoint: &Endpoint, call: &Call) -> Seat {
     let caller = call.upload.account.as_ref().map_or(0, |account| account.id());
-    endpoint.0.lanes[call.lane].http2.lock().seat(caller, claim(call), &endpoint.0.dialer)
+    endpoint.0.lanes[call.lane].http2.lock().seat(caller, claim(call), &endpoint.0.dialer, call.connect_time)
 }
 
 async fn wait_for_seat(endpoint: &Endpoint, call: &mut Call, mut seat: Seat) -> Result<Seat, Failure> {

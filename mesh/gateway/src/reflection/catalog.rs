@@ -14,7 +14,7 @@ use tonic_reflection::pb::{v1, v1alpha};
 
 use super::{
     Schema,
-    schema::{File, FileSet, decode_method, qualify},
+    schema::{File, decode_method, qualify},
 };
 
 const MAX_IMPORT_DEPTH: usize = 100;
@@ -59,6 +59,12 @@ impl Catalog {
                 catalog.symbols.insert(service.clone(), file);
             }
         }
+        // No service imports the details of errors, but grpcurl asks for them to print one.
+        let details = Schema::of_sets(&[tonic_types::pb::FILE_DESCRIPTOR_SET]).unwrap_or_default();
+        details
+            .files
+            .keys()
+            .for_each(|file| _ = catalog.place(file, "weft", &details, &mut Placed::new(), 0));
         catalog
     }
 
@@ -192,8 +198,7 @@ fn describes_same(a: &File, b: &File) -> bool {
 /// Health and reflection, which the gateway serves itself.
 fn own_services() -> Vec<Shown> {
     let sets = [tonic_health::pb::FILE_DESCRIPTOR_SET, v1::FILE_DESCRIPTOR_SET, v1alpha::FILE_DESCRIPTOR_SET];
-    let files = sets.into_iter().flat_map(|set| FileSet::decode(set).unwrap_or_default().files);
-    let schema = Arc::new(Schema::new(files.map(|file| (file.name.clone(), file)).collect(), |_| true));
+    let schema = Arc::new(Schema::of_sets(&sets).unwrap_or_default());
     let show = |service: &str| Shown {
         backend: "weft".to_owned(),
         service: service.to_owned(),

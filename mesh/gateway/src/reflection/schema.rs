@@ -106,6 +106,12 @@ impl Schema {
         Self { services: services.filter(|(name, _)| is_served(name)).collect(), files }
     }
 
+    /// Everything in these encoded `FileDescriptorSet`s.
+    pub(crate) fn of_sets(sets: &[&[u8]]) -> Result<Self, prost::DecodeError> {
+        let files = FileSet::decode(&*sets.concat())?.files;
+        Ok(Self::new(files.into_iter().map(|file| (file.name.clone(), file)).collect(), |_| true))
+    }
+
     pub(crate) fn services(&self) -> impl Iterator<Item = &str> {
         self.services.keys().map(String::as_str)
     }

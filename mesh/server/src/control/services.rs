@@ -18,6 +18,8 @@ use weft_proto::admin::TokenKind;
 use super::{Access, Caller, Identity};
 use crate::Health;
 
+const REFLECTION: [&str; 2] =
+    ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
 const REFLECTION_RULES: &[(&str, Access)] = &[("ServerReflectionInfo", Access::Anyone)];
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -97,8 +99,15 @@ impl Services {
         let builder = || {
             let builder = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(weft_proto::DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
-            self.names.iter().fold(builder, |builder, name| builder.with_service_name(*name))
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_reflection::pb::v1alpha::FILE_DESCRIPTOR_SET)
+                // With these, grpcurl can print the details of an error.
+                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET);
+            self.names
+                .iter()
+                .chain(&REFLECTION)
+                .fold(builder, |builder, name| builder.with_service_name(*name))
         };
         let (v1, v1alpha) = (builder().build_v1()?, builder().build_v1alpha()?);
         Ok(self.grpc(v1, REFLECTION_RULES).grpc(v1alpha, REFLECTION_RULES))

@@ -9,35 +9,26 @@ use std::{
 
 use h2::{Reason, RecvStream, SendStream, server::SendResponse};
 use http::{Request, Response};
-use weft_proto::ErrorKind;
-use weft_wire::{Body, Chunk, Pump, PumpError, Source, grpc, request_id};
+use weft_wire::{Body, Chunk, Pump, PumpError, Source};
 
-use super::{Handler, connection::Session};
+use super::{
+    Handler,
+    connection::{Place, Session},
+};
 
 pub(super) fn spawn<H: Handler>(
     session: &Arc<Session<H>>,
     request: Request<RecvStream>,
     respond: SendResponse<Chunk>,
 ) {
-    let place = Place(session.clone());
-    if session.peer.share.begin_call() {
-        let response = session.context.handler.handle(request.map(Body::from), &session.peer);
-        tokio::spawn(Answer::new(response, respond, place));
-    } else {
-        session.context.metrics.refused("calls");
-        let id = request_id::keep_or_make(request.headers().get(&request_id::HEADER));
-        let error = ErrorKind::OutOfCapacity.because("too many calls in flight");
-        let refusal = weft_wire::refusal(&error, grpc::is_grpc(request.headers()), &id);
-        tokio::spawn(Answer::new(std::future::ready(refusal), respond, place));
-    }
-}
-
-/// Counts against `limits.calls`.
-struct Place<H>(Arc<Session<H>>);
-
-impl<H> Drop for Place<H> {
-    fn drop(&mut self) {
-        self.0.peer.share.end_call();
+    match Place::take(session, request.headers()) {
+        (place, None) => {
+            let response = session.context.handler.handle(request.map(Body::from), &session.peer);
+            tokio::spawn(Answer::new(response, respond, place));
+        }
+        (place, Some(refusal)) => {
+            drop(tokio::spawn(Answer::new(std::future::ready(*refusal), respond, place)))
+        }
     }
 }
 

@@ -11,14 +11,15 @@ use std::{
 };
 
 use bytes::BytesMut;
-use http::HeaderValue;
+use http::{HeaderMap, HeaderValue, Response};
 use tokio::{
     net::TcpStream,
     sync::{Notify, oneshot},
     time::{self, Instant},
 };
 use tokio_util::task::AbortOnDropHandle;
-use weft_wire::{Account, Socket};
+use weft_proto::ErrorKind;
+use weft_wire::{Account, Body, Socket, grpc, request_id};
 
 use super::{Context, Handler, Peer, admission::Share, http1, http2, preface};
 use crate::{DrainWatcher, Network};
@@ -120,4 +121,29 @@ async fn serve<H: Handler>(
 pub(super) struct Session<H> {
     pub(super) context: Arc<Context<H>>,
     pub(super) peer: Peer,
+}
+
+/// One call's count against `limits.calls`.
+pub(super) struct Place<H>(pub(super) Arc<Session<H>>);
+
+impl<H> Place<H> {
+    /// Also gives the reply, if there is no room for the call.
+    pub(super) fn take(
+        session: &Arc<Session<H>>,
+        headers: &HeaderMap,
+    ) -> (Self, Option<Box<Response<Body>>>) {
+        let refusal = (!session.peer.share.begin_call()).then(|| {
+            session.context.metrics.refused("calls");
+            let id = request_id::keep_or_make(headers.get(&request_id::HEADER));
+            let error = ErrorKind::OutOfCapacity.because("too many calls in flight");
+            Box::new(weft_wire::refusal(&error, grpc::is_grpc(headers), &id))
+        });
+        (Self(session.clone()), refusal)
+    }
+}
+
+impl<H> Drop for Place<H> {
+    fn drop(&mut self) {
+        self.0.peer.share.end_call();
+    }
 }

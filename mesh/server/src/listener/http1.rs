@@ -3,22 +3,21 @@
 use std::{
     convert::Infallible,
     io::{self, Cursor},
-    pin::{Pin, pin},
+    pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
-    task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body::{Frame, SizeHint};
+use http_body_util::{BodyExt, Either};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{io::AsyncReadExt, net::TcpStream, sync::oneshot};
-use weft_wire::{Body, BodyError, Source, hop};
+use weft_wire::{Body, BodyError, hop};
 
 use super::{
     Handler,
-    connection::{Activity, Session},
+    connection::{Activity, Place, Session},
 };
 
 /// The least that hyper accepts for its read buffer, which bounds a request's head.
@@ -52,10 +51,20 @@ async fn answer<H: Handler>(
     session: Arc<Session<H>>,
     mut request: Request<Incoming>,
     busy: Busy,
-) -> Result<Response<Sending<H::Body>>, Infallible> {
+) -> Result<Response<Either<Body, impl http_body::Body<Data = Bytes, Error = BodyError> + use<H>>>, Infallible>
+{
+    let (place, refusal) = Place::take(&session, request.headers());
+    if let Some(refusal) = refusal {
+        return Ok(refusal.map(Either::Left));
+    }
     hop::remove_headers(request.headers_mut());
     let response = session.context.handler.handle(request.map(Body::new), &session.peer).await;
-    Ok(response.map(|body| Sending { body, _busy: busy }))
+    // The call lasts until its body is dropped. Unlike `map_frame`, `map_err` keeps the body's length.
+    let hold = move |error| {
+        let _ = (&place, &busy);
+        error
+    };
+    Ok(response.map(|body| Either::Right(body.map_err(hold))))
 }
 
 /// Keeps the connection from counting as idle.
@@ -72,30 +81,5 @@ impl Drop for Busy {
     fn drop(&mut self) {
         self.0.was_used.store(true, Relaxed);
         self.0.is_busy.store(false, Relaxed);
-    }
-}
-
-struct Sending<B> {
-    body: B,
-    _busy: Busy,
-}
-
-impl<B: Source> http_body::Body for Sending<B> {
-    type Data = Bytes;
-    type Error = BodyError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

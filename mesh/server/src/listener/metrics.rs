@@ -37,11 +37,7 @@ impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for (name, help, value) in [
             ("connections", "Open connections.", i64::from(self.0.all.connections.load(Relaxed))),
-            (
-                "calls_in_flight",
-                "HTTP/2 calls that have not ended.",
-                i64::from(self.0.all.calls.load(Relaxed)),
-            ),
+            ("calls_in_flight", "Calls that have not ended.", i64::from(self.0.all.calls.load(Relaxed))),
             ("buffered_bytes", "Bytes that wait for a slow peer.", self.1.total() as i64),
         ] {
             encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
