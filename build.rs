@@ -2,8 +2,12 @@
 
 use std::{env, error::Error, fs, path::Path};
 
-const CONTRACTS: &[&str] =
-    &["weft/admin/v1/admin.proto", "weft/discovery/v1/discovery.proto", "demo/v1/echo.proto"];
+const CONTRACTS: &[&str] = &[
+    "weft/admin/v1/admin.proto",
+    "weft/admin/v1/gateway.proto",
+    "weft/discovery/v1/discovery.proto",
+    "demo/v1/echo.proto",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
@@ -11,9 +15,28 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_imports(true).include_source_info(true).open_files(CONTRACTS)?;
     let descriptors = Path::new(&env::var("OUT_DIR")?).join("descriptors.bin");
     fs::write(descriptors, compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure()
-        .build_transport(false)
-        .btree_map(".")
-        .compile_fds(compiler.file_descriptor_set())?;
+    let mut builder = tonic_prost_build::configure().build_transport(false).btree_map(".");
+    // The settings file spells a policy as its message does.
+    let policies = compiler.descriptor_pool();
+    for message in policies
+        .all_messages()
+        .filter(|message| message.name().ends_with("Policy") && message.package_name() == "weft.discovery.v1")
+    {
+        let path = format!(".{}", message.full_name());
+        builder = builder
+            .message_attribute(&path, "#[derive(serde::Deserialize)] #[serde(default, deny_unknown_fields)]");
+        for field in message.fields() {
+            let reader = match field.field_descriptor_proto().type_name() {
+                ".google.protobuf.Duration" => "policy_duration",
+                ".weft.discovery.v1.WaitKind" => "wait_kind",
+                _ => continue,
+            };
+            builder = builder.field_attribute(
+                format!("{path}.{}", field.name()),
+                format!(r#"#[serde(deserialize_with = "crate::units::{reader}")]"#),
+            );
+        }
+    }
+    builder.compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

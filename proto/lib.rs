@@ -3,6 +3,7 @@
 mod error;
 mod name;
 mod page;
+pub mod units;
 
 pub use error::{Error, ErrorKind};
 pub use name::{NameError, ServiceName, parse_name};

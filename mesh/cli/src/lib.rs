@@ -7,11 +7,12 @@ mod settings;
 mod signals;
 mod up;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::{io::IsTerminal, process::ExitCode, sync::Arc};
 
 use anyhow::Context;
 use clap::Parser;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use weft_gateway::Stage;
 
 use crate::commands::Cli;
 
@@ -19,11 +20,16 @@ const DEFAULT_LOG: &str = "error,weft=info";
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
+    main_with(Vec::new())
+}
+
+/// Runs the command line, with these stages in the way of every call through the gateway.
+pub fn main_with(stages: Vec<Arc<dyn Stage>>) -> ExitCode {
     let cli = Cli::parse();
     let run = || {
         start_logging()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let result = runtime.block_on(cli.run());
+        let result = runtime.block_on(cli.run(stages));
         // A DNS look-up that hangs must not hold the exit past its deadline.
         runtime.shutdown_background();
         result

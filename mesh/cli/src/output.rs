@@ -15,3 +15,8 @@ pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     say(table.trim_fmt());
 }
+
+/// To the second.
+pub(crate) fn time(time: prost_types::Timestamp) -> String {
+    prost_types::Timestamp { nanos: 0, ..time }.to_string()
+}

@@ -17,7 +17,7 @@ use weft_wire::{Body, BodyError};
 use crate::{
     Mesh,
     call::{Call, Origin, Reply, Target, Upstream},
-    directory::{Directory, Listing},
+    follower::{Resolved, follow},
     transport::Endpoint,
 };
 
@@ -34,8 +34,7 @@ struct Shared {
 }
 
 struct Watcher {
-    /// Nothing until the registry first answers or fails. Once it has answered, later failures are ignored.
-    resolved: watch::Receiver<Option<Result<(), Error>>>,
+    resolved: watch::Receiver<Resolved>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -88,39 +87,6 @@ impl WeakChannel {
     pub(crate) fn upgrade(&self) -> Option<Channel> {
         self.0.upgrade().map(Channel)
     }
-}
-
-async fn follow(
-    mesh: Mesh,
-    service: ServiceName,
-    upstream: Arc<Upstream>,
-    resolve: watch::Sender<Option<Result<(), Error>>>,
-) {
-    let (mut updates, mut directory) = (mesh.watch(Some(&service)), Directory::default());
-    let unlisted = Listing::default();
-    while let Some(update) = updates.recv().await {
-        match update {
-            Ok(update) => {
-                directory.apply(update);
-                if updates.is_empty() || !matches!(*resolve.borrow(), Some(Ok(()))) {
-                    resolve_to(directory.services.get(&service).unwrap_or(&unlisted), &mesh, &upstream);
-                    resolve.send_replace(Some(Ok(())));
-                }
-            }
-            Err(_) if matches!(*resolve.borrow(), Some(Ok(()))) => {
-                resolve_to(directory.services.get(&service).unwrap_or(&unlisted), &mesh, &upstream);
-            }
-            Err(status) => {
-                let mut error = Error::from(&status);
-                error.message = format!("cannot resolve {service}: {}", error.message).into();
-                resolve.send_replace(Some(Err(error)));
-            }
-        }
-    }
-}
-
-fn resolve_to(listing: &Listing, mesh: &Mesh, upstream: &Upstream) {
-    upstream.swap(Target::new(listing.serving(), None, mesh.transport()));
 }
 
 impl<B> tower::Service<Request<B>> for Channel

@@ -9,7 +9,7 @@ use tokio::{sync::mpsc, time};
 use tonic::Status;
 use weft_proto::{
     ErrorKind, ServiceName,
-    discovery::{Change, Instance, InstanceStatus, WatchRequest, change::Kind},
+    discovery::{Change, ForcedBreaker, Instance, InstanceStatus, ServicePolicy, WatchRequest, change::Kind},
 };
 
 use crate::Mesh;
@@ -35,6 +35,10 @@ pub struct Listing {
     pub instances: BTreeMap<String, Instance>,
     /// The gRPC services that it holds at the gateway.
     pub grpc_services: Vec<String>,
+    /// How it is to be called.
+    pub policy: ServicePolicy,
+    /// Its forced breakers, some of which may have lapsed.
+    pub forced: Vec<ForcedBreaker>,
 }
 
 impl Listing {
@@ -67,6 +71,8 @@ impl Directory {
                 }
                 Some(Kind::RemovedId(id)) => drop(listing.instances.remove(&id)),
                 Some(Kind::GrpcServices(held)) => listing.grpc_services = held.names,
+                Some(Kind::Policy(policy)) => listing.policy = policy,
+                Some(Kind::ForcedBreakers(forced)) => listing.forced = forced.breakers,
                 None => {}
             }
             if *listing == Listing::default() {

@@ -15,8 +15,11 @@ pub mod call;
 mod channel;
 pub mod directory;
 mod error;
+mod follower;
 mod mesh;
 mod registration;
+#[doc(hidden)]
+pub mod schema;
 pub mod transport;
 
 pub use channel::Channel;

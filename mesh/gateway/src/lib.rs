@@ -1,28 +1,47 @@
 //! Weft's gateway. `pipeline.rs` has the way of a call, and `planner` keeps its routes current.
 
+mod fallback;
+mod filters;
+mod fixed_reply;
 mod forwarded;
+mod inspect;
 mod metrics;
+mod paced;
 mod pipeline;
 mod planner;
+mod quota;
 mod reflection;
 mod routing;
 pub mod settings;
+mod stage;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use prometheus_client::registry::Registry;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 use weft_client::{Mesh, transport::Transport};
+use weft_proto::admin::gateway_service_server::GatewayServiceServer;
 use weft_server::{
     DrainWatcher, Health,
     control::{Door, Port, Services},
 };
+use weft_store::RedisLink;
 use weft_wire::AddressGuard;
 
-pub use crate::pipeline::Pipeline;
-use crate::{metrics::Metrics, planner::Planner, routing::Table, settings::GatewaySettings};
+use crate::{
+    inspect::Inspector,
+    metrics::Metrics,
+    planner::{Learners, Planner, Reload, Tools},
+    quota::Limiter,
+    routing::Table,
+    settings::GatewaySettings,
+};
+pub use crate::{
+    pipeline::Pipeline,
+    stage::{Identity, Next, Stage},
+};
 
 /// What a gateway needs from the process around it.
 pub struct Surroundings {
@@ -38,12 +57,17 @@ pub struct Surroundings {
     pub health: Health,
     /// Ends the streams of its own services.
     pub drain: DrainWatcher,
+    /// Where it shares the counts of quotas with other gateways.
+    pub redis: Option<RedisLink>,
+    /// The program's own steps.
+    pub stages: Vec<Arc<dyn Stage>>,
 }
 
 /// A running gateway. Dropping it freezes the routes of its [`Pipeline`].
 pub struct Gateway {
     table: Arc<ArcSwap<Table>>,
     is_complete: watch::Receiver<bool>,
+    reloads: mpsc::Sender<Reload>,
     _planner: AbortOnDropHandle<()>,
 }
 
@@ -54,15 +78,45 @@ impl Gateway {
         around: Surroundings,
         registry: &mut Registry,
     ) -> (Self, Pipeline) {
-        let metrics = Metrics::new(settings.workers(), registry);
+        let limiter = Limiter::new(around.redis);
+        let metrics = Metrics::new(settings.workers(), limiter.clone(), registry);
         let calls = Transport::new(settings.workers(), around.guard.clone(), around.zone);
-        let (planner, is_complete) =
-            Planner::new(settings, around.mesh, calls, around.guard, metrics.clone(), around.is_on_loopback);
+        let ((learners, lessons), unrouted) = (Learners::new(around.guard), metrics.route("(none)"));
+        let Surroundings { mesh, is_on_loopback, .. } = around;
+        let tools =
+            Tools { settings: settings.clone(), mesh, calls, learners, metrics, limiter, is_on_loopback };
+        let (planner, is_complete) = Planner::new(tools, lessons);
         let table = planner.table();
         let own = reflection::serve(Services::default().health(&around.health), table.clone());
-        let own = Port::new(own, Door::Public, &around.drain, registry);
-        let pipeline = Pipeline::new(table.clone(), own, &metrics, settings);
-        (Self { table, is_complete, _planner: AbortOnDropHandle::new(tokio::spawn(planner.run())) }, pipeline)
+        let pipeline = Pipeline {
+            table: table.clone(),
+            own: Port::new(own, Door::Public, &around.drain, registry),
+            unrouted,
+            trusted_proxies: settings.trusted_proxies.clone(),
+            stages: Some(around.stages).filter(|stages| !stages.is_empty()).map(Arc::new),
+        };
+        let (reloads, reloaded) = mpsc::channel(1);
+        (
+            Self {
+                table,
+                is_complete,
+                reloads,
+                _planner: AbortOnDropHandle::new(tokio::spawn(planner.run(reloaded))),
+            },
+            pipeline,
+        )
+    }
+
+    /// Takes over the routes, the defaults and the services that are never routed. No call fails for it.
+    pub async fn reload(&self, settings: GatewaySettings) {
+        let (done, applied) = oneshot::channel();
+        let _ = self.reloads.send((settings, done)).await;
+        let _ = applied.await;
+    }
+
+    /// Adds `GatewayService` to a port's services.
+    pub fn serve(&self, services: Services) -> Services {
+        services.grpc(GatewayServiceServer::new(Inspector(self.table.clone())), inspect::RULES)
     }
 
     /// Waits until it knows the registry and has asked the backends there for their services.

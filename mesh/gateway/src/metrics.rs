@@ -18,7 +18,12 @@ use prometheus_client::{
 };
 use tokio::time::Instant;
 use tonic::Code;
+use weft_client::call::Ending;
+use weft_proto::{Error, ErrorKind};
+use weft_resilience::quota::Sharing;
 use weft_wire::grpc::CODE_NAMES;
+
+use crate::{fallback::FellBack, quota::Limiter};
 
 /// The upper bounds of the histogram's buckets, in microseconds. One more bucket takes the rest.
 const BOUNDS: [u64; 15] = [
@@ -27,9 +32,9 @@ const BOUNDS: [u64; 15] = [
 ];
 
 /// Labels are routes' names and status codes, so no caller can add one.
-#[derive(Debug)]
 pub(crate) struct Metrics {
     lanes: usize,
+    limiter: Arc<Limiter>,
     routes: Mutex<BTreeMap<String, Weak<RouteStats>>>,
 }
 
@@ -41,18 +46,20 @@ struct Counts {
     by_code: [AtomicU64; CODE_NAMES.len()],
     by_time: [AtomicU64; BOUNDS.len() + 1],
     micros: AtomicU64,
+    by_error: [AtomicU64; ErrorKind::ALL.len()],
+    fallbacks: AtomicU64,
 }
 
 /// A call that has not ended. It counts as cancelled if it is dropped.
 pub(crate) struct Observation {
     counts: Arc<Counts>,
     started: Instant,
-    code: Code,
+    ending: Option<Ending>,
 }
 
 impl Metrics {
-    pub(crate) fn new(lanes: usize, registry: &mut Registry) -> Arc<Self> {
-        let metrics = Arc::new(Self { lanes, routes: Mutex::default() });
+    pub(crate) fn new(lanes: usize, limiter: Arc<Limiter>, registry: &mut Registry) -> Arc<Self> {
+        let metrics = Arc::new(Self { lanes, limiter, routes: Mutex::default() });
         registry.register_collector(Box::new(metrics.clone()));
         metrics
     }
@@ -80,20 +87,37 @@ impl RouteStats {
 
 impl Observation {
     pub(crate) fn begin(stats: &RouteStats, lane: usize, started: Instant) -> Self {
-        Self { counts: stats.0[lane].get_or_init(Arc::default).clone(), started, code: Code::Cancelled }
+        Self { counts: stats.0[lane].get_or_init(Arc::default).clone(), started, ending: None }
     }
 
-    pub(crate) fn end(mut self, code: Code) {
-        self.code = code;
+    /// Counts what a reply's extensions say about it.
+    pub(crate) fn note(&self, extensions: &http::Extensions) {
+        if let Some(error) = extensions.get::<Error>() {
+            self.counts.by_error[error.kind as usize].fetch_add(1, Relaxed);
+        } else if extensions.get::<FellBack>().is_some() {
+            self.counts.fallbacks.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub(crate) fn end(mut self, ending: Ending) {
+        self.ending = Some(ending);
     }
 }
 
 impl Drop for Observation {
     fn drop(&mut self) {
-        let micros = self.started.elapsed().as_micros() as u64;
-        self.counts.by_code[self.code as usize].fetch_add(1, Relaxed);
+        let (code, ended) =
+            self.ending.map_or_else(|| (Code::Cancelled, Instant::now()), |ending| (ending.code, ending.at));
+        let micros = (ended - self.started).as_micros() as u64;
+        self.counts.by_code[code as usize].fetch_add(1, Relaxed);
         self.counts.by_time[BOUNDS.partition_point(|&bound| bound < micros)].fetch_add(1, Relaxed);
         self.counts.micros.fetch_add(micros, Relaxed);
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Metrics")
     }
 }
 
@@ -118,6 +142,44 @@ impl Collector for Metrics {
                         .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
                 }
             }
+        }
+
+        let mut errors = encoder.encode_descriptor(
+            "errors",
+            "Calls answered with an error of Weft's own.",
+            None,
+            MetricType::Counter,
+        )?;
+        for ((route, stats), kind) in
+            routes.iter().flat_map(|route| ErrorKind::ALL.iter().map(move |kind| (route, kind)))
+        {
+            if let count @ 1.. = stats.sum(|counts| &counts.by_error[*kind as usize]) {
+                errors
+                    .encode_family(&[("route", &**route), ("code", kind.code())])?
+                    .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+            }
+        }
+
+        let mut fallbacks = encoder.encode_descriptor(
+            "fallbacks",
+            "Calls answered by a fallback.",
+            None,
+            MetricType::Counter,
+        )?;
+        for (route, stats) in &routes {
+            if let count @ 1.. = stats.sum(|counts| &counts.fallbacks) {
+                fallbacks
+                    .encode_family(&[("route", &**route)])?
+                    .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+            }
+        }
+
+        let replicas = if let Sharing::Through(count) = self.limiter.sharing() { count.into() } else { 0 };
+        for (name, help, value) in [
+            ("quota_keys", "Keys whose counts are in memory.", self.limiter.counters.keys() as i64),
+            ("quota_replicas", "Gateways that share quotas through Redis, or 0 without it.", replicas),
+        ] {
+            encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
         }
 
         let help = "The time from a call's arrival to the end of its reply.";

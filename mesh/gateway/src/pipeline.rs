@@ -1,7 +1,8 @@
-//! The way of a call through the gateway: `observe( route → request filters → upstream )`.
+//! The way of a call through the gateway:
+//! `observe( route → denied origins → stages( quotas → request filters → fallback( split → upstream ) → reply filters ))`.
 //! The rest of the way, which `weft-client` shares, is in [`weft_client::call::Upstream`].
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use arc_swap::ArcSwap;
 use futures_util::{FutureExt, future::Either};
@@ -9,7 +10,7 @@ use http::{Request, Response};
 use tonic::Code;
 use tracing::Instrument;
 use weft_client::call::{Call, Origin, Reply};
-use weft_proto::Error;
+use weft_proto::{Error, ErrorKind};
 use weft_server::{
     Network,
     control::Port,
@@ -18,41 +19,25 @@ use weft_server::{
 use weft_wire::{Body, request_id};
 
 use crate::{
-    forwarded,
-    metrics::{Metrics, Observation, RouteStats},
+    Next, Stage, fallback, forwarded,
+    metrics::{Observation, RouteStats},
     routing::{Route, Table, normalize},
-    settings::GatewaySettings,
 };
 
 /// Serves the gateway's port.
 pub struct Pipeline {
-    table: Arc<ArcSwap<Table>>,
+    pub(crate) table: Arc<ArcSwap<Table>>,
     /// Health and reflection.
-    own: Port,
-    unrouted: Arc<RouteStats>,
-    trusted_proxies: Vec<Network>,
+    pub(crate) own: Port,
+    pub(crate) unrouted: Arc<RouteStats>,
+    pub(crate) trusted_proxies: Vec<Network>,
+    pub(crate) stages: Option<Arc<Vec<Arc<dyn Stage>>>>,
 }
 
-impl Pipeline {
-    pub(crate) fn new(
-        table: Arc<ArcSwap<Table>>,
-        own: Port,
-        metrics: &Metrics,
-        settings: &GatewaySettings,
-    ) -> Self {
-        Self {
-            table,
-            own,
-            unrouted: metrics.route("(none)"),
-            trusted_proxies: settings.trusted_proxies.clone(),
-        }
-    }
-
-    fn route(&self, call: &mut Call, peer: &Peer) -> Result<Arc<Route>, Error> {
-        forwarded::clean(call, peer, &self.trusted_proxies);
-        normalize(&mut call.head.uri)?;
-        self.table.load().find(&call.head).cloned()
-    }
+/// What routing has settled about a call.
+pub(crate) struct Passage {
+    route: Result<Arc<Route>, Box<Error>>,
+    origin: IpAddr,
 }
 
 impl Handler for Pipeline {
@@ -60,29 +45,93 @@ impl Handler for Pipeline {
 
     fn handle(
         &self,
-        request: Request<Body>,
+        mut request: Request<Body>,
         peer: &Peer,
     ) -> impl Future<Output = Response<Reply>> + Send + use<> {
+        let normal = normalize(request.uri_mut());
         if self.own.serves(request.uri().path()) {
             let own = self.own.handle(request, peer);
             return Either::Left(own.map(|response| response.map(|body| Reply::complete(body, Code::Ok))));
         }
         let mut call =
             Box::new(Call::new(request, Origin { lane: peer.lane, account: Some(peer.account.clone()) }));
-        let route = self.route(&mut call, peer).map_err(Box::new);
-        let stats = route.as_ref().map_or(&self.unrouted, |route| &route.stats);
-        let observation = Observation::begin(stats, peer.lane, call.started);
+        let origin = forwarded::clean(&mut call, peer, &self.trusted_proxies);
+        let route = normal.and_then(|()| self.table.load().find(&call.head).cloned());
+        let observation = Observation::begin(
+            route.as_ref().map_or(&self.unrouted, |route| &route.stats),
+            peer.lane,
+            call.started,
+        );
         let span = tracing::debug_span!("call", id = request_id::text(&call.id), path = call.head.uri.path());
+        let route = route.and_then(|route| match Network::any_holds(&route.denied_origins, origin) {
+            true => Err(ErrorKind::Forbidden.because("this route takes no calls from this origin")),
+            false => Ok(route),
+        });
+        let (passage, stages) = (Passage { route: route.map_err(Box::new), origin }, self.stages.clone());
 
         let way = async move {
-            let mut response = match &route {
-                Ok(route) => route.upstream.send(&mut call).await.unwrap_or_else(|error| call.refuse(&error)),
-                Err(error) => call.refuse(error),
+            let mut response = match &stages {
+                Some(stages) => Next { stages, passage: &passage }.run(&mut call).await,
+                None => passage.run(&mut call).await,
             };
             response.headers_mut().insert(&request_id::HEADER, call.id.clone());
-            response.body_mut().on_end(move |ending| observation.end(ending.code));
+            observation.note(response.extensions());
+            response.body_mut().on_end(move |ending| observation.end(ending));
             response
         };
         Either::Right(way.instrument(span))
     }
+}
+
+impl Passage {
+    pub(crate) async fn run(&self, call: &mut Call) -> Response<Reply> {
+        let route = match &self.route {
+            Ok(route) => route,
+            Err(error) => return call.refuse(error),
+        };
+        let ticket = route.quotas.admit(call, self.origin).await;
+        let result = match ticket.as_ref().and_then(|ticket| ticket.refusal()) {
+            Some(refusal) => Err(refusal),
+            None => {
+                route.filters.on_request(call);
+                forward(route, call).await
+            }
+        };
+        let mut response = result.unwrap_or_else(|error| call.refuse(&error));
+        route.filters.on_reply(&mut response);
+        if let Some(ticket) = ticket {
+            route.quotas.settle(ticket, &mut response);
+        }
+        response
+    }
+}
+
+async fn forward(route: &Route, call: &mut Call) -> Result<Response<Reply>, Error> {
+    if let Some(reply) = &route.reply {
+        return reply.answer(call, route.schema_of(call));
+    }
+    let mut unreachable = Vec::new();
+    let mut upstream = route
+        .choose(call, &unreachable)
+        .ok_or_else(|| ErrorKind::NoInstance.because("the route leads nowhere"))?;
+    let (first, fallback, cause) = loop {
+        let result = upstream.send(call).await;
+        // A service whose instances have just died yields its share too.
+        if call.is_unsent()
+            && result
+                .as_ref()
+                .is_err_and(|error| matches!(error.kind, ErrorKind::BackendFailed | ErrorKind::NoInstance))
+        {
+            unreachable.push(upstream);
+            if let Some(other) = route.choose(call, &unreachable) {
+                upstream = other;
+                continue;
+            }
+        }
+        match route.fallback.as_ref().and_then(|fallback| Some((fallback, fallback::cause(&result, call)?))) {
+            Some((fallback, cause)) => break (Box::new(result), fallback, cause),
+            None => return result,
+        }
+    };
+    Box::pin(fallback.answer(route, call, cause)).await.map_or(*first, Ok)
 }

@@ -3,7 +3,7 @@
 use std::{num::NonZeroU32, time::Duration};
 
 use serde::Deserialize;
-use weft_wire::units;
+use weft_proto::units;
 
 /// What one listener allows.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -5,6 +5,7 @@ mod database;
 mod error;
 mod ledger;
 mod migrate;
+mod redis_link;
 mod rows;
 mod store;
 
@@ -12,5 +13,6 @@ pub use database::Database;
 pub use error::StoreError;
 pub use ledger::{Feed, Key, Ledger, Transaction, Update, View};
 pub use migrate::Migration;
+pub use redis_link::RedisLink;
 pub use rows::for_rows;
 pub use store::Store;

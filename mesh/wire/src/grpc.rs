@@ -85,6 +85,14 @@ pub fn code_of_http(status: StatusCode) -> Code {
     }
 }
 
+/// The status with this name, in any letter case.
+pub fn code_named(name: &str) -> Option<Code> {
+    CODE_NAMES
+        .iter()
+        .position(|known| known.eq_ignore_ascii_case(name))
+        .map(|number| Code::from(number as i32))
+}
+
 /// The names of the status codes, by number.
 pub const CODE_NAMES: [&str; 17] = [
     "ok",

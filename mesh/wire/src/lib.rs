@@ -9,7 +9,6 @@ mod pump;
 mod refusal;
 pub mod request_id;
 mod socket;
-pub mod units;
 
 pub use account::{Account, Accounts, Charge};
 pub use address::{Address, AddressError, AddressGuard};

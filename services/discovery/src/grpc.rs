@@ -14,7 +14,8 @@ use weft_server::control::{Access, Caller};
 use weft_store::{Key, View};
 
 use crate::{
-    record::{self, CLAIMS, INSTANCES, Record, instance_key},
+    policies::still_forced,
+    record::{self, CLAIMS, FORCED, INSTANCES, Record, instance_key},
     registry::Registry,
     watch::Watches,
 };
@@ -29,6 +30,8 @@ pub(crate) const RULES: &[(&str, Access)] = &[
     ("ListServices", Access::ANY_TOKEN),
     ("ListInstances", Access::ANY_TOKEN),
     ("Watch", Access::ANY_TOKEN),
+    ("ForceBreaker", Access::ADMIN),
+    ("ListForcedBreakers", Access::ANY_TOKEN),
     ("SetOutOfService", Access::ADMIN),
     ("ClaimGrpcServices", Access::AdminOr(&[TokenKind::Gateway])),
 ];
@@ -140,6 +143,34 @@ impl DiscoveryService for Face {
             "an operator changed an instance"
         );
         Ok(Response::new(SetOutOfServiceResponse {}))
+    }
+
+    async fn force_breaker(&self, request: Request<ForceBreakerRequest>) -> Reply<ForceBreakerResponse> {
+        let breaker = request.get_ref().breaker.clone().unwrap_or_default();
+        self.registry.force(breaker.clone()).await?;
+        let (state, by) = (breaker.state().as_str_name(), Caller::of(&request)?.name());
+        tracing::info!(
+            service = breaker.service,
+            method = breaker.method,
+            state,
+            by,
+            "an operator changed a breaker"
+        );
+        Ok(Response::new(ForceBreakerResponse {}))
+    }
+
+    async fn list_forced_breakers(
+        &self,
+        request: Request<ListForcedBreakersRequest>,
+    ) -> Reply<ListForcedBreakersResponse> {
+        let (request, view) = (request.get_ref(), self.registry.ledger.read());
+        let all = view
+            .group(FORCED, &request.page_token)
+            .map(|(_, record)| ForcedBreakers { breakers: still_forced(record).cloned().collect() });
+        let live = all.filter(|forced| !forced.breakers.is_empty());
+        let (services, next_page_token) = page(live, request.page_size, |forced| &forced.breakers[0].service);
+        let breakers = services.into_iter().flat_map(|forced| forced.breakers).collect();
+        Ok(Response::new(ListForcedBreakersResponse { breakers, next_page_token }))
     }
 
     async fn claim_grpc_services(

@@ -4,6 +4,7 @@ mod claims;
 mod grpc;
 mod leases;
 mod metrics;
+mod policies;
 mod probe;
 mod prober;
 mod record;
@@ -11,10 +12,13 @@ mod registry;
 mod validate;
 mod watch;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::task::JoinSet;
-use weft_proto::discovery::discovery_service_server::DiscoveryServiceServer;
+use weft_proto::{
+    Error, ServiceName,
+    discovery::{ServicePolicy, discovery_service_server::DiscoveryServiceServer},
+};
 use weft_server::control::Services;
 use weft_store::{Ledger, Migration, Store, StoreError};
 use weft_wire::AddressGuard;
@@ -56,6 +60,11 @@ impl Discovery {
         tasks.spawn(prober::run(registry.clone()));
         tasks.spawn(watches.clone().run(ledger.feed()));
         Ok(Self { registry, watches, _tasks: tasks })
+    }
+
+    /// Makes these the mesh's only service policies.
+    pub async fn set_policies(&self, policies: BTreeMap<ServiceName, ServicePolicy>) -> Result<(), Error> {
+        self.registry.set_policies(policies).await
     }
 
     /// Adds `DiscoveryService` to a port's services.

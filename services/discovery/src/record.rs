@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use weft_proto::discovery::{GrpcServices, Instance, InstanceStatus};
+use weft_proto::discovery::{ForcedBreakers, GrpcServices, Instance, InstanceStatus, ServicePolicy};
 use weft_store::{Key, View};
 
 /// `instance/SERVICE` holds [`Entry`] by id.
@@ -11,6 +11,10 @@ pub(crate) const INSTANCES: &str = "instance/";
 const OUT_OF_SERVICE: &str = "out/";
 /// Holds [`GrpcServices`] by service.
 pub(crate) const CLAIMS: &str = "claims";
+/// Holds [`ServicePolicy`] by service.
+pub(crate) const POLICIES: &str = "policies";
+/// Holds [`ForcedBreakers`] by service.
+pub(crate) const FORCED: &str = "forced";
 /// Holds a service's name by gRPC service.
 pub(crate) const HOLDERS: &str = "holders";
 
@@ -22,6 +26,10 @@ pub(crate) struct Record {
     pub(crate) text: String,
     #[prost(message, optional, tag = "3")]
     pub(crate) claims: Option<GrpcServices>,
+    #[prost(message, optional, boxed, tag = "4")]
+    pub(crate) policy: Option<Box<ServicePolicy>>,
+    #[prost(message, optional, tag = "5")]
+    pub(crate) forced: Option<ForcedBreakers>,
 }
 
 /// One registration.

@@ -20,13 +20,16 @@ use weft_proto::{
 };
 use weft_store::{Feed, Key, Ledger, View};
 
-use crate::record::{CLAIMS, INSTANCES, Record, instance_group};
+use crate::record::{CLAIMS, FORCED, INSTANCES, POLICIES, Record, instance_group};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const MESSAGE_BYTES: usize = 256 * 1024;
 /// How many commits a watcher may fall behind before it gets a new snapshot.
 const BACKLOG_OF_ALL: usize = 1024;
 const BACKLOG_OF_ONE: usize = 32;
+
+/// The groups with one record for each service that watchers see.
+const BY_SERVICE: [&str; 3] = [CLAIMS, POLICIES, FORCED];
 
 type Row = (Key, Option<Arc<Record>>);
 
@@ -45,17 +48,18 @@ pub(crate) struct Watches {
 
 /// The service that a record is about, if watchers see it.
 fn service_of(key: &Key) -> Option<&str> {
-    key.group.strip_prefix(INSTANCES).or((key.group == CLAIMS).then_some(&key.name))
+    key.group.strip_prefix(INSTANCES).or(BY_SERVICE.contains(&&*key.group).then_some(&key.name))
 }
 
 fn to_change((key, record): &Row) -> Change {
-    let record = record.as_deref();
-    let kind = match record.and_then(Record::entry) {
-        _ if key.group == CLAIMS => {
-            Kind::GrpcServices(record.and_then(|record| record.claims.clone()).unwrap_or_default())
-        }
-        Some(entry) => Kind::Instance(entry.instance.clone()),
-        None => Kind::RemovedId(key.name.clone()),
+    let deleted = Record::default();
+    let record = record.as_deref().unwrap_or(&deleted);
+    let kind = match (&*key.group, record.entry()) {
+        (CLAIMS, _) => Kind::GrpcServices(record.claims.clone().unwrap_or_default()),
+        (POLICIES, _) => Kind::Policy(record.policy.as_deref().cloned().unwrap_or_default()),
+        (FORCED, _) => Kind::ForcedBreakers(record.forced.clone().unwrap_or_default()),
+        (_, Some(entry)) => Kind::Instance(entry.instance.clone()),
+        (_, None) => Kind::RemovedId(key.name.clone()),
     };
     Change { service: service_of(key).unwrap_or_default().to_owned(), kind: Some(kind) }
 }
@@ -66,14 +70,14 @@ fn snapshot(view: &View<Record>, service: Option<&str>) -> Vec<Row> {
     };
     match service {
         Some(service) => {
-            let claims = Key::new(CLAIMS, service);
-            let claims = view.get(&claims).map(|value| (claims, Some(value.clone())));
-            group(instance_group(service)).chain(claims).collect()
+            let keys = BY_SERVICE.into_iter().map(|group| Key::new(group, service));
+            let others = keys.filter_map(|key| view.get(&key).map(|value| (key, Some(value.clone()))));
+            group(instance_group(service)).chain(others).collect()
         }
         None => view
             .groups(INSTANCES, "")
             .map(instance_group)
-            .chain([CLAIMS.to_owned()])
+            .chain(BY_SERVICE.map(str::to_owned))
             .flat_map(group)
             .collect(),
     }

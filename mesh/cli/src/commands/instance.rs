@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use weft_proto::discovery::{CheckKind, HealthCheck, Instance, Port, Protocol};
-use weft_wire::units::parse_duration;
+use weft_proto::units::parse_duration;
 
 #[derive(Args)]
 pub(super) struct InstanceOptions {
@@ -72,7 +72,7 @@ fn protocol(text: &str) -> Result<Protocol, &'static str> {
         .ok_or("expected grpc, http or h2c")
 }
 
-fn key_value(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn key_value(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
         .ok_or("expected a name, `=` and a value")

@@ -1,18 +1,21 @@
 //! The command line.
 
+mod breakers;
 mod demo;
 mod instance;
 mod register;
+mod routes;
 mod run;
 mod services;
 mod tokens;
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use clap::{Args, Parser, Subcommand};
 use tonic::{Response, Status};
 use weft_client::{DEFAULT_MESH, Mesh};
+use weft_gateway::Stage;
 use weft_proto::ErrorKind;
 
 use crate::{output::say, settings::Settings, up::Up};
@@ -46,6 +49,10 @@ enum Command {
     Run(run::Run),
     /// List services and instances, and take instances out of service
     Services(services::Services),
+    /// List the gateway's routes, or explain which one a call would take
+    Routes(routes::Routes),
+    /// List forced breakers, or force one open or closed
+    Breakers(breakers::Breakers),
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
@@ -62,10 +69,10 @@ pub(crate) struct Remote {
 }
 
 impl Cli {
-    pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
+    pub(crate) async fn run(self, stages: Vec<Arc<dyn Stage>>) -> anyhow::Result<ExitCode> {
         let remote = &self.remote;
         match self.command {
-            Command::Up(up) => up.run(remote).await?,
+            Command::Up(up) => up.run(remote, stages).await?,
             Command::Check { file } => {
                 Settings::load(&file)?;
                 say(format_args!("{} is valid.", file.display()));
@@ -73,6 +80,8 @@ impl Cli {
             Command::Register(register) => register.run(remote).await?,
             Command::Run(run) => return run.run(remote).await,
             Command::Services(services) => services.run(remote).await?,
+            Command::Routes(routes) => routes.run(remote).await?,
+            Command::Breakers(breakers) => breakers.run(remote).await?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
             Command::Demo(demo) => demo.run().await?,
         }
@@ -108,7 +117,10 @@ impl Remote {
             .await
             .map_err(|_| anyhow!("the mesh at {mesh} does not answer"))?;
         reply.map(Response::into_inner).map_err(|status| match ErrorKind::of(&status) {
-            Some(ErrorKind::BackendFailed | ErrorKind::NoRoute) | None => {
+            Some(ErrorKind::NoRoute) => {
+                anyhow!("the process at {mesh} does not run the role for this: name another with --mesh")
+            }
+            Some(ErrorKind::BackendFailed) | None => {
                 anyhow!(
                     "no mesh answers at {mesh} ({}). Start one with `weft up`, or name it with --mesh",
                     status.message()

@@ -4,7 +4,7 @@ use clap::Subcommand;
 use weft_proto::admin::{admin_service_client::AdminServiceClient, *};
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{say, table};
+use crate::output::{say, table, time};
 
 #[derive(Subcommand)]
 pub(super) enum Tokens {
@@ -68,9 +68,6 @@ impl Tokens {
 
 fn row(token: Token) -> [String; 4] {
     let kind = token.kind().as_str_name().trim_start_matches(KIND_PREFIX).to_lowercase();
-    let created = token.create_time.map_or("in the settings".to_owned(), |mut time| {
-        time.nanos = 0;
-        time.to_string()
-    });
+    let created = token.create_time.map_or("in the settings".to_owned(), time);
     [token.name, kind, token.service, created]
 }

@@ -4,6 +4,7 @@ mod load;
 mod placeholders;
 
 use std::{
+    collections::BTreeMap,
     fmt,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
@@ -12,9 +13,11 @@ use std::{
 
 use serde::Deserialize;
 use weft_admin::DeclaredTokens;
+use weft_client::call::Policy;
 use weft_gateway::settings::GatewaySettings;
+use weft_proto::{ServiceName, discovery::ServicePolicy, units};
 use weft_server::Limits;
-use weft_wire::units;
+use weft_store::RedisLink;
 
 /// Long enough for a load balancer to notice that the process is not ready.
 const NETWORK_SHUTDOWN_DELAY: Duration = Duration::from_secs(5);
@@ -24,6 +27,8 @@ const NETWORK_SHUTDOWN_DELAY: Duration = Duration::from_secs(5);
 pub(crate) struct Settings {
     pub(crate) data: PathBuf,
     pub(crate) database: DatabaseUrl,
+    pub(crate) redis: RedisUrl,
+    pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
     pub(crate) listen: Listen,
     pub(crate) zone: String,
     pub(crate) require_tokens: bool,
@@ -60,11 +65,18 @@ pub(crate) struct Shutdown {
 #[serde(try_from = "Option<String>")]
 pub(crate) struct DatabaseUrl(pub(crate) Option<String>);
 
+/// Nothing means that each gateway counts alone. It can hold a password too.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Option<String>")]
+pub(crate) struct RedisUrl(pub(crate) Option<String>);
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             data: "./weft-data".into(),
             database: DatabaseUrl::default(),
+            redis: RedisUrl::default(),
+            services: BTreeMap::new(),
             listen: Listen::default(),
             zone: String::new(),
             require_tokens: false,
@@ -100,6 +112,11 @@ impl Settings {
         self.shutdown.delay.unwrap_or(default)
     }
 
+    /// The part that a reload cannot change.
+    pub(crate) fn fixed_part(&self) -> Self {
+        Self { services: BTreeMap::new(), gateway: self.gateway.fixed_part(), ..self.clone() }
+    }
+
     /// Finds what no single value shows to be wrong. The error starts with the place.
     fn check(&self) -> Result<(), String> {
         if self.shutdown_delay() >= self.shutdown.deadline {
@@ -112,6 +129,9 @@ impl Settings {
             {
                 return Err(format!("listen.{name}: the same address as listen.{other}"));
             }
+        }
+        for (service, policy) in &self.services {
+            Policy::new(policy).map_err(|fault| format!("services.{service}.{fault}"))?;
         }
         self.gateway.check()
     }
@@ -152,6 +172,22 @@ impl TryFrom<Option<String>> for DatabaseUrl {
             }
             _ => Err("expected a postgres:// URL; leave it out for SQLite"),
         }
+    }
+}
+
+impl TryFrom<Option<String>> for RedisUrl {
+    type Error = &'static str;
+
+    fn try_from(url: Option<String>) -> Result<Self, Self::Error> {
+        let url = url.map(|url| url.trim().to_owned()).filter(|url| !url.is_empty());
+        url.as_deref().map(RedisLink::new).transpose().map_err(|_| "expected a redis:// URL")?;
+        Ok(Self(url))
+    }
+}
+
+impl fmt::Debug for RedisUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.is_some() { "Redis" } else { "none" })
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) struct Control {
     pub(super) admin_services: Services,
     authenticator: Arc<dyn Authenticator>,
     has_admin_token: bool,
-    discovery: Option<Discovery>,
+    pub(super) discovery: Option<Arc<Discovery>>,
     _store: Option<Store>,
 }
 
@@ -41,6 +41,9 @@ impl Control {
             discovery: None,
             _store: None,
         };
+        if !up.runs(Role::Discovery) && !settings.services.is_empty() {
+            tracing::warn!("`services` counts only in the settings of the process that runs discovery");
+        }
         if !up.runs(Role::Discovery) && !up.runs(Role::Admin) {
             return Ok(control);
         }
@@ -60,7 +63,11 @@ impl Control {
                     .await
                     .context(place)?;
             control.services = discovery.serve(control.services);
-            control.discovery = Some(discovery);
+            discovery
+                .set_policies(settings.services.clone())
+                .await
+                .context("services: cannot store the policies")?;
+            control.discovery = Some(Arc::new(discovery));
         }
         Ok(Self {
             has_admin_token: tokens.has_admin(),

@@ -4,8 +4,12 @@ mod banner;
 mod control;
 mod node;
 mod ports;
+mod reload;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use clap::{Args, ValueEnum};
 use nix::sys::{
@@ -13,8 +17,10 @@ use nix::sys::{
     signal::Signal,
 };
 use tokio::time;
+use weft_gateway::Stage;
+use weft_server::Limits;
 
-use self::node::Node;
+use self::{node::Node, reload::Reloader};
 use crate::{commands::Remote, settings::Settings, signals::Signals};
 
 const DEFAULT_SETTINGS: &str = "weft.yaml";
@@ -50,12 +56,12 @@ impl Up {
             .or(Some(Path::new(DEFAULT_SETTINGS)).filter(|path| path.symlink_metadata().is_ok()))
     }
 
-    pub(crate) async fn run(self, remote: &Remote) -> anyhow::Result<()> {
-        let mut settings = self.settings_file().map(Settings::load).transpose()?.unwrap_or_default();
-        fit_open_files(&mut settings);
+    pub(crate) async fn run(self, remote: &Remote, stages: Vec<Arc<dyn Stage>>) -> anyhow::Result<()> {
+        let reloader = Reloader::new(self.config.clone().unwrap_or(DEFAULT_SETTINGS.into()))?;
+        let settings: Settings = self.settings_file().map(Settings::load).transpose()?.unwrap_or_default();
         let mut stops = Signals::stops()?;
         let node = tokio::select! {
-            node = Node::start(&self, &settings, remote) => node?,
+            node = Node::start(&self, &settings, remote, stages, reloader) => node?,
             _ = stops.next() => return Ok(()),
         };
         banner::print(&node, &settings, self.demo);
@@ -77,12 +83,10 @@ impl Up {
 }
 
 /// Shells often allow 1,024 open files. Callers get half of what the system grants, backends the rest.
-fn fit_open_files(settings: &mut Settings) {
-    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return };
+fn fit_open_files(mut limits: Limits) -> Limits {
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return limits };
     let allowed = if setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok() { hard } else { soft };
     let half = u32::try_from(allowed / 2).ok().and_then(std::num::NonZeroU32::new);
-    if let Some(half) = half.filter(|half| *half < settings.limits.connections) {
-        tracing::debug!(connections = half, "the limit on open files lowers limits.connections");
-        settings.limits.connections = half;
-    }
+    limits.connections = limits.connections.min(half.unwrap_or(limits.connections));
+    limits
 }

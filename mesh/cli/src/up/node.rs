@@ -10,17 +10,18 @@ use prometheus_client::registry::Registry;
 use tokio::{net::TcpListener, task::JoinSet, time};
 use tokio_util::sync::CancellationToken;
 use weft_client::{Mesh, Registration};
-use weft_gateway::{Gateway, Surroundings};
+use weft_gateway::{Gateway, Stage, Surroundings};
 use weft_proto::admin::TokenKind;
 use weft_server::{
-    DrainTrigger, DrainWatcher, Health, Workers,
-    control::{Door, Port, Services},
+    DrainTrigger, Health, Workers,
+    control::Port,
     drain,
-    listener::{Listener, Proxies, Serving},
+    listener::{Proxies, Serving},
 };
+use weft_store::RedisLink;
 use weft_wire::AddressGuard;
 
-use super::{Up, control::Control, ports::Ports};
+use super::{Up, control::Control, fit_open_files, ports::Ports, reload::Reloader};
 use crate::{commands::Remote, demo, settings::Settings};
 
 /// How long the gateway keeps callers waiting at its start, rather than refuse them for want of routes.
@@ -34,15 +35,21 @@ pub(super) struct Node {
     control_drain: DrainTrigger,
     stop_demo: CancellationToken,
     demo: JoinSet<Result<(), weft_client::Error>>,
-    readiness: JoinSet<()>,
+    chores: JoinSet<()>,
     _listeners: JoinSet<Workers>,
     _gateway: Option<Arc<Gateway>>,
     _control: Control,
 }
 
 impl Node {
-    pub(super) async fn start(up: &Up, settings: &Settings, remote: &Remote) -> anyhow::Result<Self> {
-        let ports = Ports::bind(up, settings)?;
+    pub(super) async fn start(
+        up: &Up,
+        settings: &Settings,
+        remote: &Remote,
+        stages: Vec<Arc<dyn Stage>>,
+        reloader: Reloader,
+    ) -> anyhow::Result<Self> {
+        let (limits, ports) = (fit_open_files(settings.limits.clone()), Ports::bind(up, settings)?);
         let addresses = ports.addresses();
         let guard = AddressGuard::new(
             [addresses.gateway, addresses.mesh, Some(addresses.admin)].into_iter().flatten(),
@@ -52,24 +59,51 @@ impl Node {
         let control = Control::start(up, settings, guard.clone(), &mut metrics).await?;
         let mesh_for = |name, kind| control.in_process(name, kind).map_or_else(|| remote.connect(), Ok);
 
+        let (gateway_drain, drain_of_gateway) = drain();
+        let mut started = None;
+        if let Some(listener) = ports.gateway {
+            let around = Surroundings {
+                mesh: mesh_for("gateway", TokenKind::Gateway)?,
+                guard,
+                zone: settings.zone.clone(),
+                is_on_loopback: settings.listen.gateway.is_loopback(),
+                health: health.clone(),
+                drain: drain_of_gateway.clone(),
+                redis: settings.redis.0.as_deref().map(RedisLink::new).transpose()?,
+                stages,
+            };
+            let (gateway, pipeline) =
+                Gateway::start(&settings.gateway, around, metrics.sub_registry_with_prefix("gateway"));
+            started = Some((Arc::new(gateway), pipeline, listener));
+        }
+        let gateway = started.as_ref().map(|(gateway, ..)| gateway.clone());
+
         let (control_drain, draining) = drain();
         let mut listeners = JoinSet::new();
-        let mut serve = |name: &str, listener, services: Services, door| {
+        let admin = (
+            "admin",
+            ports.admin,
+            settings.listen.admin,
+            control.admin_services.clone().metrics(published.clone()),
+        );
+        let mesh =
+            ports.mesh.map(|listener| ("mesh", listener, settings.listen.mesh, control.services.clone()));
+        for (name, listener, address, services) in mesh.into_iter().chain([admin]) {
+            let services = gateway
+                .iter()
+                .fold(services, |services, gateway| gateway.serve(services))
+                .health(&health)
+                .reflection()?;
             let metrics = metrics.sub_registry_with_prefix(name);
-            let services = services.health(&health).reflection()?;
-            listeners.spawn(control_port(listener, services, door, settings, &draining, metrics));
-            anyhow::Ok(())
-        };
-        let admin_door = control.door("admin", settings.listen.admin, settings)?;
-        if let Some(listener) = ports.mesh {
-            serve(
-                "mesh",
-                listener,
-                control.services.clone(),
-                control.door("mesh", settings.listen.mesh, settings)?,
-            )?;
+            let port = Port::new(services, control.door(name, address, settings)?, &draining, metrics);
+            let serving = Serving {
+                workers: Workers::current(),
+                limits: limits.clone(),
+                proxies: Proxies::default(),
+                drain: draining.clone(),
+            };
+            listeners.spawn(listener.serve(port, serving, metrics));
         }
-        serve("admin", ports.admin, control.admin_services.clone().metrics(published.clone()), admin_door)?;
 
         let (stop_demo, mut demo) = (CancellationToken::new(), JoinSet::new());
         for version in ["v1", "v2"].into_iter().filter(|_| up.demo) {
@@ -78,37 +112,22 @@ impl Node {
             );
         }
 
-        let (gateway_drain, drain) = drain();
-        let mut gateway = None;
-        if let Some(listener) = ports.gateway {
-            let around = Surroundings {
-                mesh: mesh_for("gateway", TokenKind::Gateway)?,
-                guard,
-                zone: settings.zone.clone(),
-                is_on_loopback: settings.listen.gateway.is_loopback(),
-                health: health.clone(),
-                drain: drain.clone(),
-            };
-            let metrics = metrics.sub_registry_with_prefix("gateway");
-            let (started, pipeline) = Gateway::start(&settings.gateway, around, metrics);
-            let _ = time::timeout(WARM_UP, warm_up(&started, up.demo)).await;
+        if let Some((gateway, pipeline, listener)) = started {
+            let _ = time::timeout(WARM_UP, warm_up(&gateway, up.demo)).await;
             let workers = Workers::spawn(settings.gateway.workers())?;
-            let serving = Serving {
-                workers,
-                limits: settings.limits.clone(),
-                proxies: settings.gateway.proxies(),
-                drain,
-            };
-            listeners.spawn(listener.serve(pipeline, serving, metrics));
-            gateway = Some(Arc::new(started));
+            let serving =
+                Serving { workers, limits, proxies: settings.gateway.proxies(), drain: drain_of_gateway };
+            listeners.spawn(listener.serve(pipeline, serving, metrics.sub_registry_with_prefix("gateway")));
         }
+        reloader.register(&mut metrics);
         let _ = published.set(metrics);
 
-        let mut readiness = JoinSet::new();
+        let mut chores = JoinSet::new();
+        chores.spawn(reloader.run(settings.clone(), gateway.clone(), control.discovery.clone()));
         match gateway.clone().filter(|gateway| !gateway.is_complete()) {
             Some(gateway) => {
                 let health = health.clone();
-                readiness.spawn(async move {
+                chores.spawn(async move {
                     gateway.complete().await;
                     health.set_ready(true).await;
                 });
@@ -122,7 +141,7 @@ impl Node {
             control_drain,
             stop_demo,
             demo,
-            readiness,
+            chores,
             _listeners: listeners,
             _gateway: gateway,
             _control: control,
@@ -131,7 +150,7 @@ impl Node {
 
     /// Fails readiness, serves on for `delay`, and drains.
     pub(super) async fn stop(mut self, delay: Duration) {
-        self.readiness.shutdown().await;
+        self.chores.shutdown().await;
         self.health.set_ready(false).await;
         time::sleep(delay).await;
         self.gateway_drain.drain().await;
@@ -139,23 +158,6 @@ impl Node {
         self.demo.join_all().await;
         self.control_drain.drain().await;
     }
-}
-
-fn control_port(
-    listener: Listener,
-    services: Services,
-    door: Door,
-    settings: &Settings,
-    drain: &DrainWatcher,
-    metrics: &mut Registry,
-) -> impl Future<Output = Workers> + use<> {
-    let serving = Serving {
-        workers: Workers::current(),
-        limits: settings.limits.clone(),
-        proxies: Proxies::default(),
-        drain: drain.clone(),
-    };
-    listener.serve(Port::new(services, door, drain, metrics), serving, metrics)
 }
 
 async fn demo_instance(

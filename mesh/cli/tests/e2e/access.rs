@@ -24,6 +24,10 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.discovery.v1.DiscoveryService/ListServices", &KINDS),
     ("/weft.discovery.v1.DiscoveryService/ListInstances", &KINDS),
     ("/weft.discovery.v1.DiscoveryService/Watch", &KINDS),
+    ("/weft.admin.v1.GatewayService/ListRoutes", &["admin"]),
+    ("/weft.admin.v1.GatewayService/ExplainRoute", &["admin"]),
+    ("/weft.discovery.v1.DiscoveryService/ForceBreaker", &["admin"]),
+    ("/weft.discovery.v1.DiscoveryService/ListForcedBreakers", &KINDS),
     ("/weft.discovery.v1.DiscoveryService/SetOutOfService", &["admin"]),
     ("/weft.discovery.v1.DiscoveryService/ClaimGrpcServices", &["admin", "gateway"]),
 ];

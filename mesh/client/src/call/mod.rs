@@ -1,7 +1,9 @@
 //! A call on its way to a service. The gateway and [`crate::Channel`] send theirs through the same code.
 
+mod attempts;
 mod deadline;
 mod failure;
+mod policy;
 mod reply;
 mod target;
 mod upload;
@@ -16,21 +18,26 @@ use http::{
 };
 use tokio::time::Instant;
 use weft_proto::{Error, ErrorKind};
+use weft_resilience::Outcome;
 use weft_wire::{Account, Body, grpc, request_id};
 
 pub(crate) use self::{
-    deadline::Deadline,
+    deadline::{Alarm, Deadline, Pulse},
     failure::{Failure, Reach},
     upload::Upload,
 };
 pub use self::{
+    policy::Policy,
     reply::{Ending, Reply},
-    target::Target,
+    target::{Blueprint, Target},
     upstream::Upstream,
 };
 
 /// For the look-up, the TCP handshake and the server's first frame together.
 const CONNECT_TIME: Duration = Duration::from_secs(3);
+
+/// Longer timeouts could overflow the clock, and mean "never" anyway.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Where a call comes from. An application's own calls have the default.
 #[derive(Clone, Default)]
@@ -53,7 +60,13 @@ pub struct Call {
     pub started: Instant,
     pub(crate) lane: usize,
     pub(crate) upload: Upload,
-    pub(crate) deadline: Option<Deadline>,
+    pub(crate) caller_deadline: Option<Instant>,
+    /// The policy's, counted from `clock_start`.
+    timeout: Option<Duration>,
+    clock_start: Instant,
+    /// When it left the bulkhead's queue.
+    admitted: Instant,
+    pub(crate) was_sent: bool,
     /// As HTTP/2 counts them.
     pub(crate) header_bytes: usize,
     pub(crate) connect_time: Duration,
@@ -88,7 +101,11 @@ impl Call {
             started,
             lane: origin.lane,
             upload: Upload::new(body, origin.account),
-            deadline: timeout.flatten().map(|timeout| Deadline::of_caller(started, timeout)),
+            caller_deadline: timeout.flatten().map(|timeout| started + timeout.min(LONGEST)),
+            timeout: None,
+            clock_start: started,
+            admitted: started,
+            was_sent: false,
             header_bytes,
             connect_time: CONNECT_TIME,
             has_bad_timeout: timeout == Some(None),
@@ -113,19 +130,73 @@ impl Call {
         response.map(|body| Reply::complete(body, error.grpc_code))
     }
 
+    /// The gRPC service and method in its path.
+    pub fn grpc_method(&self) -> (&str, &str) {
+        self.head.uri.path().get(1..).and_then(|path| path.split_once('/')).unwrap_or_default()
+    }
+
+    /// Passes the request's body through `wrap`. Call it before the call is sent.
+    pub fn wrap_body(&mut self, wrap: impl FnOnce(Body) -> Body) {
+        self.upload.wrap(wrap);
+    }
+
+    /// Whether it can still be sent, and no backend can have acted on it.
+    pub fn is_unsent(&self) -> bool {
+        !self.was_sent && self.is_replayable()
+    }
+
+    /// Whether its body can be sent from the start.
+    pub fn is_replayable(&self) -> bool {
+        self.upload.is_replayable()
+    }
+
+    /// Whether its caller is still waiting.
+    pub fn has_time(&self) -> bool {
+        self.caller_deadline.is_none_or(|deadline| Instant::now() < deadline)
+    }
+
+    /// Gives the next service a whole timeout of its own. The caller's deadline still holds.
+    pub fn restart_clock(&mut self) {
+        self.clock_start = Instant::now();
+        self.admitted = self.clock_start;
+    }
+
+    /// The earlier of the caller's deadline and the policy's. Missing the policy's is the service's
+    /// fault, unless a queue or a slow caller took more than half of the time.
+    pub(crate) fn deadline(&self) -> Option<Deadline> {
+        let configured = self.timeout.map(|timeout| {
+            let was_fair = self.ready_at().is_some_and(|ready| ready <= self.clock_start + timeout / 2);
+            Deadline {
+                at: self.clock_start + timeout,
+                outcome: if was_fair { Outcome::Failure } else { Outcome::Unknown },
+            }
+        });
+        let callers = self.caller_deadline.map(|at| Deadline { at, outcome: Outcome::Unknown });
+        callers.into_iter().chain(configured).min_by_key(|deadline| deadline.at)
+    }
+
+    /// Since when the service has had all that it needs to answer.
+    pub(crate) fn ready_at(&self) -> Option<Instant> {
+        (!self.upload.is_coming())
+            .then(|| self.upload.ended_late.map_or(self.admitted, |ended| ended.max(self.admitted)))
+    }
+
     /// Waits for `future`, but not past the call's deadline.
     pub(crate) fn in_time<F: Future>(
         &self,
         future: F,
     ) -> impl Future<Output = Result<F::Output, Error>> + use<F> {
-        let deadline = self.deadline;
-        async move { Deadline::limit(deadline, std::pin::pin!(future)).await.map_err(|failure| failure.error) }
+        let alarm = Alarm::of(self);
+        async move { alarm.limit(std::pin::pin!(future)).await.map_err(|failure| failure.error) }
     }
 
-    fn check(&self) -> Result<(), Error> {
+    fn obey(&mut self, policy: &Policy) -> Result<(), Error> {
         if self.has_bad_timeout {
             return Err(ErrorKind::MalformedCall.because("grpc-timeout is not up to 8 digits and a unit"));
         }
+        self.timeout = policy.timeout;
+        self.connect_time = policy.connect_timeout.unwrap_or(CONNECT_TIME);
+        self.upload.pulse = policy.idle_timeout.map(Pulse::new);
         Ok(())
     }
 }

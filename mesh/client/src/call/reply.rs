@@ -2,20 +2,21 @@
 
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    sync::Arc,
+    task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use http_body::{Body as _, Frame};
 use smallvec::SmallVec;
-use tokio::time::Sleep;
+use tokio::time::Instant;
 use tonic::Code;
 use weft_proto::ErrorKind;
 use weft_resilience::Outcome;
 use weft_wire::{Body, BodyError, Source, grpc, request_id};
 
-use super::{Call, Deadline, Failure};
+use super::{Alarm, Call, Deadline, Failure};
 use crate::transport::Attempt;
 
 /// How a call ended.
@@ -25,24 +26,25 @@ pub struct Ending {
     pub code: Code,
     /// What it says about the service.
     pub outcome: Outcome,
+    /// When.
+    pub at: Instant,
 }
 
-impl Ending {
-    const CANCELLED: Self = Self { code: Code::Cancelled, outcome: Outcome::Unknown };
+/// A status, and what it says about the service.
+type Verdict = (Code, Outcome);
 
-    fn of_grpc(code: Code) -> Self {
-        let outcome = match code {
-            Code::Unknown | Code::Internal | Code::Unavailable | Code::DataLoss => Outcome::Failure,
-            Code::Cancelled | Code::DeadlineExceeded => Outcome::Unknown,
-            _ => Outcome::Success,
-        };
-        Self { code, outcome }
-    }
+fn judge_grpc(code: Code, caller_has_deadline: bool) -> Verdict {
+    let outcome = match code {
+        Code::Unknown | Code::Internal | Code::Unavailable | Code::DataLoss => Outcome::Failure,
+        Code::DeadlineExceeded if !caller_has_deadline => Outcome::Failure,
+        Code::Cancelled | Code::DeadlineExceeded => Outcome::Unknown,
+        _ => Outcome::Success,
+    };
+    (code, outcome)
+}
 
-    fn of_http(status: http::StatusCode) -> Self {
-        let outcome = if status.is_server_error() { Outcome::Failure } else { Outcome::Success };
-        Self { code: grpc::code_of_http(status), outcome }
-    }
+fn judge_http(status: http::StatusCode) -> Verdict {
+    (grpc::code_of_http(status), if status.is_server_error() { Outcome::Failure } else { Outcome::Success })
 }
 
 type Observer = Box<dyn FnOnce(Ending) + Send>;
@@ -53,31 +55,33 @@ pub struct Reply(Box<State>);
 struct State {
     body: Body,
     /// How the call ends unless trailers or a fault say otherwise.
-    expected: Ending,
+    expected: Verdict,
+    /// Whether the head has already said so.
+    is_decided: bool,
     /// Nothing once the call has ended.
     live: Option<Live>,
     /// What is left to say of a call that broke off.
     last: Option<Box<Result<HeaderMap, BodyError>>>,
+    unwanted_trailers: Option<Arc<[HeaderName]>>,
 }
 
 struct Live {
     attempt: Attempt,
     is_grpc: bool,
+    caller_has_deadline: bool,
     id: HeaderValue,
-    deadline: Option<Deadline>,
-    timer: Option<Pin<Box<Sleep>>>,
+    alarm: Alarm,
     observers: SmallVec<[Observer; 2]>,
 }
 
 impl Reply {
     /// A reply that comes from no backend.
     pub fn complete(body: Body, code: Code) -> Self {
-        Self(Box::new(State {
-            body,
-            expected: Ending { code, outcome: Outcome::Unknown },
-            live: None,
-            last: None,
-        }))
+        Self::new(body, (code, Outcome::Unknown), true, None)
+    }
+
+    fn new(body: Body, expected: Verdict, is_decided: bool, live: Option<Live>) -> Self {
+        Self(Box::new(State { body, expected, is_decided, live, last: None, unwanted_trailers: None }))
     }
 
     /// Takes over an attempt whose reply has begun.
@@ -87,48 +91,68 @@ impl Reply {
         call: &Call,
     ) -> Result<Response<Self>, Failure> {
         let (head, body) = response.into_parts();
-        let status = grpc::status(&head.headers).filter(|_| call.is_grpc);
+        let (status, caller_has_deadline) =
+            (grpc::status(&head.headers).filter(|_| call.is_grpc), call.caller_deadline.is_some());
+        let has_trailers = call.is_grpc && status.is_none() && head.status == http::StatusCode::OK;
         let expected = match status {
-            Some(code) => Ending::of_grpc(code),
-            // Without trailers, a gRPC call has failed.
-            None if call.is_grpc && head.status == http::StatusCode::OK => Ending::of_grpc(Code::Unknown),
-            None => Ending::of_http(head.status),
+            Some(code) => judge_grpc(code, caller_has_deadline),
+            // Unless they come, the call has failed.
+            None if has_trailers => (Code::Unknown, Outcome::Failure),
+            None => judge_http(head.status),
         };
-        if let Some(deadline) = expired(call.deadline, expected.code) {
+        let alarm = Alarm::of_reply(call);
+        if let Some(deadline) = expired(alarm.deadline(), expected.0) {
             return Err(deadline.failure());
         }
-        let has_ended = (status.is_some() || !call.is_grpc) && body.is_end_stream();
+        let has_ended = !has_trailers && body.is_end_stream();
         let live = Live {
             attempt,
             is_grpc: call.is_grpc,
+            caller_has_deadline,
             id: call.id.clone(),
-            deadline: call.deadline,
-            timer: None,
+            alarm,
             observers: SmallVec::new(),
         };
-        let mut reply = Self(Box::new(State { body, expected, live: Some(live), last: None }));
+        let mut reply = Self::new(body, expected, !has_trailers, Some(live));
         if has_ended {
             reply.0.end(expected);
         }
         Ok(Response::from_parts(head, reply))
     }
 
+    /// Whether the reply's head is an error of any kind.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.0.is_decided && self.0.expected.0 != Code::Ok
+    }
+
+    /// The status, if the reply's head says that the service is at fault.
+    pub fn failure(&self) -> Option<Code> {
+        (self.0.is_decided && self.0.expected.1 == Outcome::Failure).then_some(self.0.expected.0)
+    }
+
+    /// Takes these out of the trailers.
+    pub fn drop_trailers(&mut self, names: Arc<[HeaderName]>) {
+        self.0.unwanted_trailers = Some(names);
+    }
+
     /// Calls `observer` when the call ends, or now if it has.
     pub fn on_end(&mut self, observer: impl FnOnce(Ending) + Send + 'static) {
-        match &mut self.0.live {
-            Some(live) => live.observers.push(Box::new(observer)),
-            None => observer(self.0.expected),
+        match (&mut self.0.live, self.0.expected) {
+            (Some(live), _) => live.observers.push(Box::new(observer)),
+            (None, (code, outcome)) => observer(Ending { code, outcome, at: Instant::now() }),
         }
     }
 }
 
 impl State {
-    fn end(&mut self, ending: Ending) {
+    fn end(&mut self, (code, outcome): Verdict) {
         if let Some(live) = &mut self.live {
-            self.expected = ending;
-            live.attempt
-                .end(ending.outcome, ending.code == Code::Cancelled || ending.code == Code::DeadlineExceeded);
-            live.observers.drain(..).for_each(|observer| observer(ending));
+            self.expected = (code, outcome);
+            live.attempt.end(outcome, code == Code::Cancelled || code == Code::DeadlineExceeded);
+            if !live.observers.is_empty() {
+                let ending = Ending { code, outcome, at: Instant::now() };
+                live.observers.drain(..).for_each(|observer| observer(ending));
+            }
             self.live = None;
         }
     }
@@ -145,31 +169,39 @@ impl State {
             _ => Err(failure.error.clone().into()),
         };
         (self.body, self.last) = (Body::default(), Some(Box::new(last)));
-        self.end(Ending { code: failure.error.grpc_code, outcome: failure.outcome });
+        self.end((failure.error.grpc_code, failure.outcome));
     }
 
-    fn poll_deadline(&mut self, cx: &mut Context<'_>) {
-        if let Some(live) = &mut self.live
-            && let Some(deadline) = live.deadline
-            && let Poll::Ready(failure) = deadline.poll(&mut live.timer, cx)
-        {
-            self.break_off(failure);
-        }
+    fn poll_alarm(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
+        self.live.as_mut().map_or(Poll::Pending, |live| live.alarm.poll(cx))
     }
 
     /// Notes a frame, and says whether it may be passed on.
-    fn inspect(&mut self, frame: Option<&Frame<Bytes>>) -> Result<(), Failure> {
+    fn inspect(&mut self, mut frame: Option<&mut Frame<Bytes>>) -> Result<(), Failure> {
+        if let (Some(names), Some(trailers)) =
+            (&self.unwanted_trailers, frame.as_mut().and_then(|frame| frame.trailers_mut()))
+        {
+            trailers
+                .keys()
+                .filter(|name| names.contains(name))
+                .cloned()
+                .collect::<Vec<_>>()
+                .iter()
+                .for_each(|name| drop(trailers.remove(name)));
+        }
         let Some(live) = &self.live else { return Ok(()) };
-        match frame.map(Frame::trailers_ref) {
+        live.alarm.beat();
+        match frame.map(|frame| frame.trailers_ref()) {
             Some(None) if live.is_grpc || !self.body.is_end_stream() => {}
             Some(Some(trailers)) if live.is_grpc => {
-                let ending = grpc::status(trailers).map_or(self.expected, Ending::of_grpc);
-                if let Some(deadline) = expired(live.deadline, ending.code) {
+                let verdict = grpc::status(trailers)
+                    .map_or(self.expected, |code| judge_grpc(code, live.caller_has_deadline));
+                if let Some(deadline) = expired(live.alarm.deadline(), verdict.0) {
                     return Err(deadline.failure());
                 }
-                self.end(ending);
+                self.end(verdict);
             }
-            None if live.is_grpc && self.expected.code == Code::Unknown => {
+            None if !self.is_decided => {
                 let error = ErrorKind::BackendFailed.because("the backend's reply has no gRPC status");
                 return Err(Failure::new(error.with_grpc_code(Code::Unknown), Outcome::Failure));
             }
@@ -196,16 +228,19 @@ impl http_body::Body for Reply {
         let state = &mut *self.0;
         if state.last.is_none() {
             match Pin::new(&mut state.body).poll_frame(cx).map(Option::transpose) {
-                Poll::Ready(Ok(frame)) => match state.inspect(frame.as_ref()) {
+                Poll::Ready(Ok(mut frame)) => match state.inspect(frame.as_mut()) {
                     Ok(()) => return Poll::Ready(frame.map(Ok)),
                     Err(failure) => state.break_off(failure),
                 },
                 Poll::Ready(Err(error)) => {
                     let deadline =
-                        state.live.as_ref().and_then(|live| expired(live.deadline, Code::Cancelled));
+                        state.live.as_ref().and_then(|live| expired(live.alarm.deadline(), Code::Cancelled));
                     state.break_off(deadline.map_or_else(|| Failure::broken(&*error), Deadline::failure));
                 }
-                Poll::Pending => state.poll_deadline(cx),
+                Poll::Pending => {
+                    let failure = ready!(state.poll_alarm(cx));
+                    state.break_off(failure);
+                }
             }
         }
         state.last.take().map_or(Poll::Pending, |last| Poll::Ready(Some(last.map(Frame::trailers))))
@@ -222,14 +257,22 @@ impl http_body::Body for Reply {
 
 impl Source for Reply {
     fn stalled(&mut self, cx: &mut Context<'_>) -> Result<usize, BodyError> {
-        self.0.poll_deadline(cx);
+        if let Poll::Ready(failure) = self.0.poll_alarm(cx) {
+            // It is the caller that is slow.
+            self.0.break_off(Failure { outcome: Outcome::Unknown, ..failure });
+        }
         self.0.body.stalled(cx)
     }
 }
 
 impl Drop for State {
     fn drop(&mut self) {
-        self.end(Ending::CANCELLED);
+        // A failure that is dropped for a retry or a fallback is still a failure.
+        self.end(if self.is_decided && self.expected.1 == Outcome::Failure {
+            self.expected
+        } else {
+            (Code::Cancelled, Outcome::Unknown)
+        });
     }
 }
 

@@ -1,39 +1,178 @@
-//! An immutable snapshot of where a service's calls can go.
+//! An immutable snapshot of where a service's calls can go, and how.
 
-use weft_proto::discovery::{Instance, Protocol};
-use weft_resilience::{Balancer, Member};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use crate::transport::{Endpoint, Transport};
+use weft_proto::discovery::{ForcedBreaker, ForcedState, Instance, Protocol, ServicePolicy};
+use weft_resilience::{Balancer, BreakerSet, Budget, Bulkhead, Member, Split};
 
-/// The instances that take a service's calls.
+use super::{Call, Policy};
+use crate::{
+    schema::Schema,
+    transport::{Endpoint, Transport},
+};
+
+/// What a [`Target`] is made from, besides instances.
+#[derive(Clone, Copy, Default)]
+pub struct Blueprint<'a> {
+    /// Targets with one name share their breakers, their bulkhead and their retry budget.
+    pub name: &'a str,
+    /// The port to call, or else each instance's default one.
+    pub port: Option<&'a str>,
+    /// The service's policy.
+    pub policy: Option<&'a ServicePolicy>,
+    /// A route's name and what it overrides. It does not share the state of what it overrides.
+    pub route: Option<(&'a str, &'a ServicePolicy)>,
+    /// What operators have decided.
+    pub forced: &'a [ForcedBreaker],
+    /// What the instances offer.
+    pub schemas: &'a [Arc<Schema>],
+}
+
+/// The instances that take a service's calls, with its policy.
 pub struct Target {
-    pub(super) balancer: Balancer<Endpoint>,
+    pub(super) policy: Policy,
+    pub(super) split: Split<Arm>,
+    pub(super) bulkhead: Option<Arc<Bulkhead>>,
+    pub(super) budget: Arc<Budget>,
     /// Some gRPC servers ignore the content type, so a web page's form could call them.
     pub(super) takes_only_grpc: bool,
+    pub(super) schemas: Vec<Arc<Schema>>,
+    forced: Vec<ForcedBreaker>,
+}
+
+/// The instances of one version, or of all.
+pub(super) struct Arm {
+    pub(super) version: Option<String>,
+    pub(super) balancer: Balancer<Endpoint>,
+    pub(super) breakers: Option<Arc<BreakerSet>>,
 }
 
 impl Target {
-    /// Calls go to the port of this name, or else to each instance's default one.
+    /// Its state carries over from the snapshot before, if that still exists.
     pub fn new<'a>(
         instances: impl Iterator<Item = &'a Instance>,
-        port: Option<&str>,
+        plan: Blueprint<'_>,
         transport: &Transport,
     ) -> Self {
+        let none = ServicePolicy::default();
+        let (route, own) = plan.route.unwrap_or(("", &none));
+        let policy = Policy::new(&Policy::merge(own, plan.policy.unwrap_or(&none))).unwrap_or_else(|fault| {
+            tracing::error!(
+                service = plan.name,
+                fault,
+                "ignoring a policy that this release does not understand"
+            );
+            Policy::default()
+        });
         let members = instances.filter_map(|instance| {
-            Some(Member {
-                instance: transport.endpoint_of(instance, port)?,
+            let local = !instance.zone.is_empty() && instance.zone.eq_ignore_ascii_case(transport.zone());
+            let member = Member {
+                instance: transport.endpoint_of(instance, plan.port)?,
                 weight: instance.weight,
-                local: !instance.zone.is_empty() && instance.zone.eq_ignore_ascii_case(transport.zone()),
-            })
+                local,
+            };
+            Some((instance.version.to_lowercase(), member))
         });
         let members: Vec<_> = members.collect();
-        let takes_only_grpc = members.iter().any(|member| member.instance.protocol() == Protocol::Grpc);
-        Self { balancer: Balancer::new(members), takes_only_grpc }
+
+        let mut weights: BTreeMap<_, _> =
+            policy.split.iter().map(|(version, weight)| (Some(version), *weight)).collect();
+        weights.extend(weights.is_empty().then_some((None, 1)));
+        for (version, _) in
+            members.iter().filter(|(version, _)| policy.pin_header.is_some() && !version.is_empty())
+        {
+            weights.entry(Some(version)).or_default();
+        }
+        let key = |is_own: bool, version: Option<&String>| {
+            (plan.name.to_owned(), is_own.then(|| route.to_owned()), version.cloned())
+        };
+        let arms = weights.into_iter().map(|(version, weight)| {
+            let of_version = members.iter().filter(|(own, _)| version.is_none_or(|version| version == own));
+            let breakers = policy.breaker.map(|config| {
+                let breakers =
+                    transport.breakers.get(key(own.breaker.is_some(), version), || BreakerSet::new(config));
+                breakers.reconfigure(config);
+                breakers
+            });
+            let balancer = Balancer::new(of_version.map(|(_, member)| member.clone()).collect());
+            (weight, Arm { version: version.cloned(), balancer, breakers })
+        });
+        let bulkhead = policy.bulkhead.map(|config| {
+            let bulkhead =
+                transport.bulkheads.get(key(own.bulkhead.is_some(), None), || Bulkhead::new(config));
+            bulkhead.resize(config);
+            bulkhead
+        });
+        Self {
+            split: Split(arms.collect()),
+            bulkhead,
+            budget: transport.budgets.get(key(own.retry.is_some(), None), Budget::default),
+            takes_only_grpc: members.iter().any(|(_, member)| member.instance.protocol() == Protocol::Grpc),
+            schemas: plan.schemas.to_vec(),
+            forced: plan.forced.to_vec(),
+            policy,
+        }
     }
 
+    /// For the mesh's own calls, whose callers do their own retrying.
     pub(crate) fn of_endpoints(endpoints: Vec<Endpoint>) -> Self {
         let members = endpoints.into_iter().map(|instance| Member { instance, weight: 1, local: false });
-        Self { balancer: Balancer::new(members.collect()), takes_only_grpc: false }
+        Self {
+            policy: Policy::default(),
+            split: Split(vec![(
+                1,
+                Arm { version: None, balancer: Balancer::new(members.collect()), breakers: None },
+            )]),
+            bulkhead: None,
+            budget: Arc::default(),
+            takes_only_grpc: false,
+            schemas: Vec::new(),
+            forced: Vec::new(),
+        }
+    }
+
+    /// The version that the call is pinned to if that is healthy, or else one by weight.
+    pub(super) fn choose(&self, call: &Call, unreachable: &[&Arm]) -> Option<&Arm> {
+        let is_allowed = |arm: &Arm| !unreachable.iter().any(|other| std::ptr::eq(*other, arm));
+        let is_healthy = |arm: &Arm| arm.balancer.has_healthy(call.started);
+        let pin = self.policy.pin_header.as_ref().and_then(|name| call.head.headers.get(name)?.to_str().ok());
+        let is_pinned = |arm: &&Arm| {
+            arm.version.as_deref().zip(pin).is_some_and(|(own, pin)| own.eq_ignore_ascii_case(pin))
+        };
+        let pinned = pin
+            .and_then(|_| self.split.arms().find(is_pinned))
+            .filter(|arm| is_allowed(arm) && is_healthy(arm));
+        let drawn = || self.split.draw(|arm| is_allowed(arm) && !arm.balancer.is_empty(), is_healthy);
+        // With no instance at all, the call still meets the breaker and the retries.
+        pinned.or_else(drawn).or_else(|| self.split.draw(|_| unreachable.is_empty(), |_| true))
+    }
+
+    /// What an operator has forced this method's breaker to, and for how much longer.
+    pub(super) fn forced(&self, method: &str) -> Option<(ForcedState, Option<Duration>)> {
+        let covering =
+            self.forced.iter().filter(|forced| forced.method.is_empty() || forced.method == method);
+        let live = covering.filter_map(|forced| match forced.expire_time {
+            Some(end) => Some((
+                forced.state(),
+                Some(SystemTime::try_from(end).ok()?.duration_since(SystemTime::now()).ok()?),
+            )),
+            None => Some((forced.state(), None)),
+        });
+        live.min_by_key(|(state, _)| *state != ForcedState::Open)
+    }
+
+    /// Whether making the call twice is as good as making it once.
+    pub(super) fn is_idempotent(&self, call: &Call) -> bool {
+        let (service, method) = call.grpc_method();
+        // If versions disagree, it is not.
+        let mut declared = self.schemas.iter().filter_map(|schema| schema.method(service, method)).peekable();
+        self.policy.retry.is_all_idempotent
+            || call.head.method.is_idempotent()
+            || declared.peek().is_some() && declared.all(|method| method.is_idempotent)
     }
 }
 

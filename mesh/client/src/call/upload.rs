@@ -10,7 +10,10 @@ use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body as _, Frame};
 use smallvec::SmallVec;
+use tokio::time::Instant;
 use weft_wire::{Account, Body, BodyError, Charge, Source};
+
+use super::Pulse;
 
 /// Past this, the kept frames are let go and the call cannot be repeated. It never waits for room.
 const REPLAY_LIMIT: usize = 256 * 1024;
@@ -20,6 +23,9 @@ const FRAME_COST: usize = 4096;
 #[derive(Default)]
 pub(crate) struct Upload {
     pub(crate) account: Option<Arc<Account>>,
+    pub(crate) pulse: Option<Pulse>,
+    /// When the last of a body came that was not all there at first.
+    pub(crate) ended_late: Option<Instant>,
     source: Body,
     kept: SmallVec<[Bytes; 1]>,
     cost: usize,
@@ -47,6 +53,16 @@ impl Upload {
         (self.source_ended && self.is_replayable).then(|| self.kept.iter().map(Bytes::len).sum())
     }
 
+    /// Whether the caller is still sending.
+    pub(crate) fn is_coming(&self) -> bool {
+        !self.source_ended
+    }
+
+    /// Passes the part of the body that has not been read through `wrap`.
+    pub(crate) fn wrap(&mut self, wrap: impl FnOnce(Body) -> Body) {
+        self.source = wrap(std::mem::take(&mut self.source));
+    }
+
     /// Whether the body can be sent from its start.
     pub(crate) fn is_replayable(&self) -> bool {
         self.is_replayable
@@ -61,7 +77,8 @@ impl Upload {
     /// Unless the body is whole, that is the last attempt.
     pub(crate) fn detach(&mut self) -> Self {
         if self.whole_length().is_none() {
-            return Self { is_replayable: false, ..std::mem::take(self) };
+            let left = Self { pulse: self.pulse.clone(), ..Self::default() };
+            return Self { is_replayable: false, ..std::mem::replace(self, left) };
         }
         Self {
             account: self.account.clone(),
@@ -108,6 +125,8 @@ impl http_body::Body for Upload {
                 this.kept.clear();
             }
             ready!(this.poll_source(cx))?;
+            this.ended_late = this.source_ended.then(Instant::now);
+            this.pulse.iter().for_each(Pulse::beat);
         }
         let frame = match this.kept.get(this.cursor) {
             Some(data) => Some(Frame::data(data.clone())),

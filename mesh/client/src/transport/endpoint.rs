@@ -1,6 +1,6 @@
 //! One port of one instance.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use http::Response;
 use parking_lot::Mutex;
@@ -16,8 +16,6 @@ use crate::call::{Call, Failure, Reach, Reply};
 /// An address with its connections, its load and its record of failures.
 #[derive(Clone)]
 pub struct Endpoint(pub(super) Arc<Shared>);
-
-pub(super) struct WeakEndpoint(Weak<Shared>);
 
 pub(super) struct Shared {
     pub(super) dialer: Arc<Dialer>,
@@ -43,19 +41,15 @@ pub(crate) struct Attempt {
     pub(super) uploader: Option<AbortOnDropHandle<()>>,
 }
 
-impl Endpoint {
+impl Shared {
     pub(super) fn new(address: Address, protocol: Protocol, transport: &Transport) -> Self {
         let dialer = Arc::new(Dialer { address, guard: transport.guard.clone(), closed: Notify::new() });
         let lanes = (0..transport.lanes).map(|_| Lane::default()).collect();
-        Self(Arc::new(Shared {
-            dialer,
-            protocol,
-            vitals: Vitals::default(),
-            logs_ejections: transport.logs_ejections,
-            lanes,
-        }))
+        Self { dialer, protocol, vitals: Vitals::default(), logs_ejections: transport.logs_ejections, lanes }
     }
+}
 
+impl Endpoint {
     /// Where it is.
     pub fn address(&self) -> &Address {
         &self.0.dialer.address
@@ -71,15 +65,12 @@ impl Endpoint {
         self.0.dialer.closed.notified().await;
     }
 
-    pub(super) fn downgrade(&self) -> WeakEndpoint {
-        WeakEndpoint(Arc::downgrade(&self.0))
-    }
-
     /// Makes one attempt, and gives the reply as soon as it begins.
     pub(crate) async fn forward(&self, call: &mut Call) -> Result<Response<Reply>, Failure> {
         self.0.vitals.enter();
         let mut attempt = Attempt { endpoint: self.clone(), is_waiting: true, seat: None, uploader: None };
         call.upload.rewind();
+        let was_sent = call.was_sent;
         let result = match self.0.protocol {
             Protocol::Http => Box::pin(http1::exchange(self, call)).await,
             _ => http2::exchange(self, call, &mut attempt).await,
@@ -90,7 +81,10 @@ impl Endpoint {
                 self.0.vitals.answered();
                 Reply::begin(response, attempt, call)
             }
-            Err(failure) => Err(self.judge(attempt, failure, call)),
+            Err(failure) => {
+                call.was_sent = was_sent || failure.reach == Reach::Sent;
+                Err(self.judge(attempt, failure, call))
+            }
         }
     }
 
@@ -98,7 +92,7 @@ impl Endpoint {
     fn judge(&self, mut attempt: Attempt, failure: Failure, call: &Call) -> Failure {
         tracing::debug!(backend = %self.address(), cause = %failure.error, "attempt failed");
         // A backend that was told the deadline resets the stream when it passes.
-        if let Some(deadline) = call.deadline.filter(|deadline| deadline.has_passed()) {
+        if let Some(deadline) = call.deadline().filter(|deadline| deadline.has_passed()) {
             return deadline.failure();
         }
         attempt.is_waiting = false;
@@ -141,12 +135,6 @@ impl Drop for Attempt {
             // The silence may be the connections' and not the instance's.
             shared.lanes.iter().for_each(|lane| *lane.http2.lock() = Pool::default());
         }
-    }
-}
-
-impl WeakEndpoint {
-    pub(super) fn upgrade(&self) -> Option<Endpoint> {
-        self.0.upgrade().map(Endpoint)
     }
 }
 

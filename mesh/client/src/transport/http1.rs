@@ -1,9 +1,7 @@
 //! One attempt over HTTP/1.1, and the connections that wait for the next.
 
 use std::{
-    future::poll_fn,
     sync::{Arc, Weak},
-    task::Poll,
     time::Duration,
 };
 
@@ -44,7 +42,6 @@ impl Idle {
 }
 
 pub(super) async fn exchange(endpoint: &Endpoint, call: &mut Call) -> Result<Response<Body>, Failure> {
-    poll_fn(|cx| Poll::Ready(call.upload.read_ahead(cx))).await.map_err(|_| Failure::caller_left())?;
     let idle = &endpoint.0.lanes[call.lane].http1;
     let reused = idle.take();
     let is_reused = reused.is_some();
@@ -52,6 +49,7 @@ pub(super) async fn exchange(endpoint: &Endpoint, call: &mut Call) -> Result<Res
         Some(sender) => sender,
         None => connect(endpoint, call.connect_time).await?,
     };
+    call.was_sent = true;
     let mut response = sender.try_send_request(request(call)).await.map_err(|mut failed| {
         let was_unsent = failed.take_message().is_some();
         let error = failed.into_error();

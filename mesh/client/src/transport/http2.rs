@@ -33,11 +33,11 @@ pub(super) async fn exchange(
     call: &mut Call,
     attempt: &mut Attempt,
 ) -> Result<Response<Body>, Failure> {
-    poll_fn(|cx| Poll::Ready(call.upload.read_ahead(cx))).await.map_err(|_| Failure::caller_left())?;
     let mut seat = take_seat(endpoint, call);
     if !matches!(seat.connection.opened.get(), Some(Ok(()))) {
         seat = Box::pin(wait_for_seat(endpoint, call, seat)).await?;
     }
+    call.was_sent = true;
     let mut is_uploading = !call.upload.is_end_stream();
     let sent = seat.connection.sender().map(|mut sender| sender.send_request(head(call), !is_uploading));
     let (mut response, stream) = match sent {
@@ -109,7 +109,7 @@ fn head(call: &Call) -> Request<()> {
     *request.uri_mut() = call.head.uri.clone();
     *request.version_mut() = Version::HTTP_2;
     *request.headers_mut() = call.head.headers.clone();
-    if let Some(deadline) = call.deadline.filter(|_| call.is_grpc) {
+    if let Some(deadline) = call.deadline().filter(|_| call.is_grpc) {
         request.headers_mut().insert(&grpc::TIMEOUT, grpc::format_timeout(deadline.at - Instant::now()));
     }
     request

@@ -7,32 +7,48 @@ mod http1;
 mod http2;
 mod pool;
 mod resets;
+mod shared;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use weft_proto::discovery::{Instance, Protocol};
+use weft_resilience::{BreakerSet, Budget, Bulkhead};
 use weft_wire::{Address, AddressGuard};
 
 pub(crate) use self::endpoint::Attempt;
 pub use self::endpoint::Endpoint;
-use self::endpoint::WeakEndpoint;
+use self::{endpoint::Shared, shared::SharedBy};
 
-/// Hands out endpoints, so that an instance keeps its connections and its record across snapshots.
+/// Hands out endpoints and guards, so that connections, records and breakers last across snapshots.
 pub struct Transport {
     lanes: usize,
     guard: Arc<AddressGuard>,
     zone: String,
     logs_ejections: bool,
-    endpoints: Mutex<HashMap<Key, WeakEndpoint>>,
+    endpoints: SharedBy<Key, Shared>,
+    pub(crate) breakers: SharedBy<GuardKey, BreakerSet>,
+    pub(crate) bulkheads: SharedBy<GuardKey, Bulkhead>,
+    pub(crate) budgets: SharedBy<GuardKey, Budget>,
 }
 
 type Key = (Address, Protocol, Option<(i64, i32)>);
 
+/// A service, the route that has a guard of its own, and a version.
+type GuardKey = (String, Option<String>, Option<String>);
+
 impl Transport {
     /// A transport for `lanes` worker threads in `zone`.
     pub fn new(lanes: usize, guard: AddressGuard, zone: String) -> Self {
-        Self { lanes, guard: Arc::new(guard), zone, logs_ejections: true, endpoints: Mutex::default() }
+        Self {
+            lanes,
+            guard: Arc::new(guard),
+            zone,
+            logs_ejections: true,
+            endpoints: SharedBy::default(),
+            breakers: SharedBy::default(),
+            bulkheads: SharedBy::default(),
+            budgets: SharedBy::default(),
+        }
     }
 
     /// A transport for checks, which report their failures themselves.
@@ -66,18 +82,8 @@ impl Transport {
         protocol: Protocol,
         since: Option<(i64, i32)>,
     ) -> Endpoint {
-        let key = (address, protocol, since);
-        let mut endpoints = self.endpoints.lock();
-        if let Some(endpoint) = endpoints.get(&key).and_then(WeakEndpoint::upgrade) {
-            return endpoint;
-        }
-        if endpoints.len() == endpoints.capacity() {
-            endpoints.retain(|_, endpoint| endpoint.upgrade().is_some());
-            let live = endpoints.len();
-            endpoints.reserve(live);
-        }
-        let endpoint = Endpoint::new(key.0.clone(), protocol, self);
-        endpoints.insert(key, endpoint.downgrade());
-        endpoint
+        Endpoint(
+            self.endpoints.get((address.clone(), protocol, since), || Shared::new(address, protocol, self)),
+        )
     }
 }

@@ -8,20 +8,21 @@ use std::{
 
 use tokio_util::task::AbortOnDropHandle;
 use weft_client::{
-    call::{Target, Upstream},
-    directory::Listing,
+    call::{Blueprint, Policy, Target},
+    directory::{Directory, Listing},
+    schema::Schema,
 };
 use weft_proto::{
     ServiceName,
     discovery::{ClaimGrpcServicesRequest, Instance, InstanceStatus, Port},
 };
 
-use super::{Tools, claim::Claim};
-use crate::{
-    reflection::Schema,
-    routing::{Learned, Route},
-    settings::FixedAddress,
+use super::{
+    Tools,
+    claim::Claim,
+    routes::{self, Binding},
 };
+use crate::{routing::Learned, settings::FixedAddress};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum BackendId {
@@ -64,12 +65,6 @@ impl fmt::Display for BackendId {
     }
 }
 
-/// A written route's tie to its backend.
-pub(super) struct Binding {
-    pub(super) route: Arc<Route>,
-    pub(super) port: Option<String>,
-}
-
 #[derive(Default)]
 pub(super) struct Backend {
     pub(super) bindings: Vec<Binding>,
@@ -79,6 +74,10 @@ pub(super) struct Backend {
     pub(super) offered: BTreeMap<Arc<str>, Arc<Schema>>,
     pub(super) learned: BTreeMap<Arc<str>, Learned>,
     claim: Claim,
+    /// Kept when the last instance goes, which is when a fallback needs them.
+    last_schemas: Vec<Arc<Schema>>,
+    /// The defaults have changed, so the learned routes must be built anew.
+    pub(super) has_old_rules: bool,
 }
 
 /// An instance whose schema is wanted.
@@ -114,23 +113,54 @@ impl Backend {
     }
 
     /// Brings its routes up to date, and says whether the table must be rebuilt.
-    pub(super) fn refresh(&mut self, id: &BackendId, listing: &Listing, tools: &Tools) -> bool {
+    pub(super) fn refresh(
+        &mut self,
+        id: &BackendId,
+        listing: &Listing,
+        directory: &Directory,
+        tools: &Tools,
+    ) -> bool {
         self.enrol(id, listing, tools);
-        for Binding { route, port } in &self.bindings {
-            route.upstream.swap(Target::new(listing.serving(), port.as_deref(), &tools.calls));
+        let schemas = self.distinct_schemas(listing.instances.values());
+        if !schemas.is_empty() {
+            self.last_schemas = schemas;
         }
+        self.bindings.iter().for_each(|binding| self.aim(binding, listing, directory, tools));
         let offered = self.newest_schemas(listing.instances.values());
         let mut has_changed = !offered.iter().map(identity).eq(self.offered.iter().map(identity));
         self.offered = offered;
-        if let (BackendId::Service(name), true) = (id, tools.learns_routes) {
-            has_changed |= self.learn_routes(id, name, listing, tools);
+        match id {
+            BackendId::Service(name) if tools.learns_routes_to(id) => {
+                has_changed |= self.learn_routes(id, name, listing, tools)
+            }
+            _ => (self.learned, self.claim) = Default::default(),
         }
         has_changed
     }
 
+    fn aim(&self, binding: &Binding, listing: &Listing, directory: &Directory, tools: &Tools) {
+        // Fixed addresses go by their route's name, but share no state with a service of that name.
+        let (name, forced) = match &binding.backend {
+            BackendId::Service(name) => (name.to_string(), Some(listing)),
+            BackendId::Fixed(_) => {
+                (format!("route {}", binding.route), directory.services.get(&*binding.route.to_lowercase()))
+            }
+        };
+        let schemas: Vec<_> = binding.descriptors.iter().chain(&self.last_schemas).cloned().collect();
+        let plan = Blueprint {
+            name: &name,
+            port: binding.port.as_deref(),
+            policy: Some(&Policy::merge(&listing.policy, &binding.defaults)),
+            route: Some((&binding.route, &binding.policy)),
+            forced: forced.map_or(&[], |listing| &listing.forced),
+            schemas: &schemas,
+        };
+        binding.upstream.swap(Target::new(listing.serving(), plan, &tools.calls));
+    }
+
     fn enrol(&mut self, id: &BackendId, listing: &Listing, tools: &Tools) {
-        let is_wanted =
-            |instance: &&Instance| !self.bindings.is_empty() || instance.exposed && tools.learns_routes;
+        let learns_routes = tools.learns_routes_to(id);
+        let is_wanted = |instance: &&Instance| !self.bindings.is_empty() || instance.exposed && learns_routes;
         self.pupils.retain(|id, _| listing.instances.get(id).filter(is_wanted).is_some());
         for instance in listing.instances.values().filter(is_wanted) {
             let pupil = self.pupils.entry(instance.id.clone()).or_default();
@@ -146,24 +176,30 @@ impl Backend {
         self.pupils.get(&instance.id)?.schema.as_ref()
     }
 
+    /// The latest instance's first.
+    fn distinct_schemas<'a>(&self, instances: impl Iterator<Item = &'a Instance>) -> Vec<Arc<Schema>> {
+        let mut instances: Vec<_> = instances.collect();
+        instances.sort_by_key(|instance| {
+            std::cmp::Reverse(instance.status_time.map(|time| (time.seconds, time.nanos)))
+        });
+        let mut schemas: Vec<Arc<Schema>> = Vec::new();
+        for schema in instances.into_iter().filter_map(|instance| self.schema_of(instance)) {
+            if !schemas.iter().any(|seen| Arc::ptr_eq(seen, schema)) {
+                schemas.push(schema.clone());
+            }
+        }
+        schemas
+    }
+
     /// For each gRPC service, the schema with most of its methods; among those, the latest instance's.
     fn newest_schemas<'a>(
         &self,
         instances: impl Iterator<Item = &'a Instance>,
     ) -> BTreeMap<Arc<str>, Arc<Schema>> {
-        let mut instances: Vec<_> = instances.collect();
-        instances.sort_by_key(|instance| {
-            std::cmp::Reverse(instance.status_time.map(|time| (time.seconds, time.nanos)))
-        });
-        let mut schemas: Vec<&Arc<Schema>> = Vec::new();
-        for schema in instances.into_iter().filter_map(|instance| self.schema_of(instance)) {
-            if !schemas.iter().any(|seen| Arc::ptr_eq(seen, schema)) {
-                schemas.push(schema);
-            }
-        }
+        let schemas = self.distinct_schemas(instances);
         let mut newest = BTreeMap::<Arc<str>, Arc<Schema>>::new();
         for (schema, service) in
-            schemas.into_iter().flat_map(|schema| schema.services().map(move |service| (schema, service)))
+            schemas.iter().flat_map(|schema| schema.services().map(move |service| (schema, service)))
         {
             if newest
                 .get(service)
@@ -184,29 +220,36 @@ impl Backend {
         let wanted = ClaimGrpcServicesRequest { service: name.to_string(), names, release_others: knows_all };
         self.claim.pursue(wanted, &listing.grpc_services, &tools.mesh);
 
-        let before = std::mem::take(&mut self.learned);
-        for service in listing
-            .grpc_services
-            .iter()
-            .filter(|service| !knows_all || offered.contains_key(service.as_str()))
-        {
+        let (before, has_old_rules) =
+            (std::mem::take(&mut self.learned), std::mem::take(&mut self.has_old_rules));
+        let is_routed = |service: &&String| {
+            (!knows_all || offered.contains_key(service.as_str())) && !tools.settings.never_routes(service)
+        };
+        let policy = Policy::merge(&listing.policy, &tools.settings.defaults.policy());
+        let plan = Blueprint {
+            name,
+            policy: Some(&policy),
+            forced: &listing.forced,
+            schemas: &self.last_schemas,
+            ..Blueprint::default()
+        };
+        for service in listing.grpc_services.iter().filter(is_routed) {
             let (known, live) = (before.get(service.as_str()), offered.get(service.as_str()));
-            let route = known.map(|known| known.route.clone()).unwrap_or_else(|| {
-                Arc::new(Route {
-                    stats: tools.metrics.route(service),
-                    upstream: Upstream::new(name, Target::default()),
-                })
-            });
+            let route = known
+                .filter(|_| !has_old_rules)
+                .map_or_else(|| Arc::new(routes::learned(service, name, tools)), |known| known.route.clone());
             // During a rollout only some instances have the service. One that has not been asked yet
             // stands in when no other is left.
             let serving = listing.serving().filter(|instance| instance.exposed);
             let offers = |instance: &Instance| self.schema_of(instance).map(|schema| schema.offers(service));
             let class = serving.clone().any(|instance| offers(instance) == Some(true)).then_some(true);
-            route.upstream.swap(Target::new(
-                serving.filter(|instance| offers(instance) == class),
-                None,
-                &tools.calls,
-            ));
+            for upstream in route.upstreams.arms() {
+                upstream.swap(Target::new(
+                    serving.clone().filter(|instance| offers(instance) == class),
+                    plan,
+                    &tools.calls,
+                ));
+            }
             let schema = live.or(known.and_then(|known| known.schema.as_ref())).cloned();
             self.learned.insert(
                 service.as_str().into(),

@@ -10,13 +10,13 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Status};
 use weft_client::{
     Channel,
+    schema::{Schema, learn},
     transport::{Endpoint, Transport},
 };
 use weft_proto::discovery::{Instance, Protocol};
 use weft_wire::AddressGuard;
 
 use super::BackendId;
-use crate::reflection::{Schema, learn};
 
 /// A redeploy closes the connection, which is noticed at once. This is for one behind a load balancer.
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -26,14 +26,14 @@ const TIME_LIMIT: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 64;
 
 /// The result of asking an instance.
-pub(super) struct Lesson {
+pub(crate) struct Lesson {
     pub(super) backend: BackendId,
     pub(super) instance: String,
     /// Nothing if it could not be asked.
     pub(super) schema: Option<Schema>,
 }
 
-pub(super) struct Learners {
+pub(crate) struct Learners {
     /// Apart from that of calls, so that asking neither shares their connections nor ejects an instance.
     transport: Transport,
     turns: Arc<Semaphore>,
@@ -41,7 +41,7 @@ pub(super) struct Learners {
 }
 
 impl Learners {
-    pub(super) fn new(guard: AddressGuard) -> (Self, mpsc::Receiver<Lesson>) {
+    pub(crate) fn new(guard: AddressGuard) -> (Self, mpsc::Receiver<Lesson>) {
         let (lessons, receiver) = mpsc::channel(AT_ONCE);
         let transport = Transport::for_checks(guard);
         (Self { transport, turns: Arc::new(Semaphore::new(AT_ONCE)), lessons }, receiver)

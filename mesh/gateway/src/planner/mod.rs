@@ -3,6 +3,7 @@
 mod backend;
 mod claim;
 mod learner;
+mod routes;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,38 +13,50 @@ use std::{
 
 use arc_swap::ArcSwap;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{mpsc, oneshot, watch},
     time::{self, Instant},
 };
 use weft_client::{
     Mesh,
-    call::{Target, Upstream},
     directory::{Directory, Listing, Update},
     transport::Transport,
 };
-use weft_wire::AddressGuard;
 
-pub(crate) use self::backend::BackendId;
-use self::{
-    backend::{Backend, Binding},
-    learner::{Learners, Lesson},
-};
+use self::{backend::Backend, learner::Lesson};
+pub(crate) use self::{backend::BackendId, learner::Learners};
 use crate::{
     metrics::Metrics,
-    routing::{Route, Table, Written, WrittenRoutes},
+    quota::Limiter,
+    routing::{Table, WrittenRoutes},
     settings::GatewaySettings,
 };
 
 /// How long a start waits for backends that do not say what they offer.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// New settings. The sender is dropped once they are in force.
+pub(crate) type Reload = (GatewaySettings, oneshot::Sender<()>);
+
 /// What planning a backend takes.
-struct Tools {
-    mesh: Mesh,
-    calls: Transport,
-    learners: Learners,
-    metrics: Arc<Metrics>,
-    learns_routes: bool,
+pub(crate) struct Tools {
+    pub(crate) settings: GatewaySettings,
+    pub(crate) mesh: Mesh,
+    pub(crate) calls: Transport,
+    pub(crate) learners: Learners,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) limiter: Arc<Limiter>,
+    pub(crate) is_on_loopback: bool,
+}
+
+impl Tools {
+    fn learns_routes(&self) -> bool {
+        self.is_on_loopback || self.settings.defaults.auth.is_some()
+    }
+
+    fn learns_routes_to(&self, backend: &BackendId) -> bool {
+        self.learns_routes()
+            && matches!(backend, BackendId::Service(name) if !self.settings.never_routes(name))
+    }
 }
 
 pub(crate) struct Planner {
@@ -62,24 +75,10 @@ pub(crate) struct Planner {
 
 impl Planner {
     /// The written routes work from here on. The receiver tells when the learned ones do.
-    pub(crate) fn new(
-        settings: &GatewaySettings,
-        mesh: Mesh,
-        calls: Transport,
-        guard: AddressGuard,
-        metrics: Arc<Metrics>,
-        is_on_loopback: bool,
-    ) -> (Self, watch::Receiver<bool>) {
-        let learns_routes = is_on_loopback || settings.defaults.auth.is_some();
-        if !learns_routes {
-            tracing::warn!(
-                "the gateway is off loopback, so it learns no routes until gateway.defaults.auth is set"
-            );
-        }
-        let (learners, lessons) = Learners::new(guard);
+    pub(crate) fn new(tools: Tools, lessons: mpsc::Receiver<Lesson>) -> (Self, watch::Receiver<bool>) {
         let (is_complete, receiver) = watch::channel(false);
         let mut planner = Self {
-            tools: Tools { mesh, calls, learners, metrics, learns_routes },
+            tools,
             lessons,
             directory: Directory::default(),
             backends: HashMap::new(),
@@ -89,8 +88,7 @@ impl Planner {
             patience: None,
             is_complete,
         };
-        planner.write_routes(settings);
-        planner.plan(true);
+        planner.write_routes();
         (planner, receiver)
     }
 
@@ -98,13 +96,18 @@ impl Planner {
         self.table.clone()
     }
 
-    pub(crate) async fn run(mut self) {
+    pub(crate) async fn run(mut self, mut reloads: mpsc::Receiver<Reload>) {
+        self.tools.limiter.started().await;
         let mut updates = self.tools.mesh.watch(None);
         loop {
             let patience = self.patience.filter(|_| !*self.is_complete.borrow());
             tokio::select! {
                 Some(update) = updates.recv() => update.into_iter().for_each(|update| self.take_update(update)),
                 Some(lesson) = self.lessons.recv() => self.take_lesson(lesson),
+                Some((settings, _done)) = reloads.recv() => {
+                    self.tools.settings = settings;
+                    self.write_routes();
+                }
                 () = time::sleep_until(patience.unwrap_or_else(Instant::now)), if patience.is_some() => {}
             }
             // What has piled up is planned for once.
@@ -125,7 +128,12 @@ impl Planner {
 
     fn take_update(&mut self, update: Update) {
         self.patience.get_or_insert_with(|| Instant::now() + PATIENCE);
-        self.stale.extend(self.directory.apply(update).into_iter().map(BackendId::Service));
+        let touched = self.directory.apply(update);
+        // A breaker can be forced by the name of a route with fixed addresses.
+        let fixed = self.tools.settings.routes.iter().filter(|route| !route.addresses.is_empty());
+        let named = fixed.filter(|route| touched.contains(&*route.name.to_lowercase()));
+        self.stale.extend(named.map(|route| BackendId::Fixed(route.addresses[..].into())));
+        self.stale.extend(touched.into_iter().map(BackendId::Service));
     }
 
     fn take_lesson(&mut self, Lesson { backend, instance, schema }: Lesson) {
@@ -134,20 +142,27 @@ impl Planner {
         }
     }
 
-    fn write_routes(&mut self, settings: &GatewaySettings) {
-        let routes = settings.routes.iter().map(|written| {
-            let backend = written
-                .to
-                .clone()
-                .map_or_else(|| BackendId::Fixed(written.addresses[..].into()), BackendId::Service);
-            let upstream = Upstream::new(written.to.as_deref().unwrap_or(&written.name), Target::default());
-            let route = Arc::new(Route { stats: self.tools.metrics.route(&written.name), upstream });
-            let binding = Binding { route: route.clone(), port: written.port.clone() };
-            self.backends.entry(backend.clone()).or_default().bindings.push(binding);
-            self.stale.insert(backend.clone());
-            Written { pattern: written.pattern.clone(), backend, route }
+    /// Builds every route anew. The table in force keeps their state alive until the next replaces it.
+    fn write_routes(&mut self) {
+        if !self.tools.learns_routes() {
+            tracing::warn!(
+                "the gateway is off loopback, so it learns no routes until gateway.defaults.auth is set"
+            );
+        }
+        for backend in self.backends.values_mut() {
+            (backend.bindings, backend.has_old_rules) = (Vec::new(), true);
+        }
+        let routes = self.tools.settings.routes.iter().map(|settings| {
+            let (written, bindings) = routes::written(settings, &self.tools);
+            for binding in bindings {
+                self.backends.entry(binding.backend.clone()).or_default().bindings.push(binding);
+            }
+            written
         });
         self.written = Arc::new(WrittenRoutes::new(routes.collect()));
+        self.stale.extend(self.backends.keys().cloned());
+        self.tools.limiter.counters.reopen();
+        self.plan(true);
     }
 
     fn plan(&mut self, mut has_changed: bool) {
@@ -157,7 +172,7 @@ impl Planner {
                 BackendId::Fixed(addresses) => (None, BackendId::fixed_listing(addresses)),
             };
             let backend = self.backends.entry(id.clone()).or_default();
-            has_changed |= backend.refresh(&id, listed.unwrap_or(&unlisted), &self.tools);
+            has_changed |= backend.refresh(&id, listed.unwrap_or(&unlisted), &self.directory, &self.tools);
             if listed.is_none() && backend.bindings.is_empty() {
                 self.backends.remove(&id);
             }
@@ -183,7 +198,7 @@ impl Planner {
             learned,
             behind_written: behind_written.collect(),
             is_complete,
-            learns_routes: self.tools.learns_routes,
+            learns_routes: self.tools.learns_routes(),
             catalog: Default::default(),
         }));
         self.tools.metrics.forget_old_routes();

@@ -12,10 +12,7 @@ use prost::Message;
 use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto};
 use tonic_reflection::pb::{v1, v1alpha};
 
-use super::{
-    Schema,
-    schema::{File, decode_method, qualify},
-};
+use weft_client::schema::{File, Schema, decode_method, qualify};
 
 const MAX_IMPORT_DEPTH: usize = 100;
 

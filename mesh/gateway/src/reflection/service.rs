@@ -13,10 +13,11 @@ use tonic_reflection::pb::v1::{
     server_reflection_server::{ServerReflection, ServerReflectionServer},
 };
 use tower::ServiceExt;
+use weft_client::schema::{METHOD, V1_ALPHA};
 use weft_proto::ErrorKind;
 use weft_server::control::{Access, Services};
 
-use super::{Catalog, METHOD, V1_ALPHA};
+use super::Catalog;
 use crate::routing::Table;
 
 const MAX_QUESTION_BYTES: usize = 8 * 1024;

@@ -7,7 +7,7 @@ use super::normalize::normal_path;
 /// A pattern such as `/shop.Orders/**` or `/api/*/orders/Get*`.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
-pub struct PathPattern(Vec<String>);
+pub(crate) struct PathPattern(Vec<String>);
 
 impl TryFrom<String> for PathPattern {
     type Error = String;
@@ -26,7 +26,7 @@ impl TryFrom<String> for PathPattern {
 }
 
 /// The segments of a normal path. Many backends ignore a final slash and `;` parameters, so matching does.
-pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> + Clone {
+pub(crate) fn segments(path: &str) -> impl Iterator<Item = &str> + Clone {
     let mut rest = path;
     // Paths are short, and a plain loop is quicker than `split`'s searcher.
     std::iter::from_fn(move || {
@@ -43,8 +43,12 @@ pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> + Clone {
 
 impl PathPattern {
     /// The segments before the first wildcard.
-    pub(super) fn prefix(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn prefix(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str).take_while(|segment| !segment.contains('*'))
+    }
+
+    pub(crate) fn matches(&self, path: &str) -> bool {
+        self.matches_from(0, segments(path))
     }
 
     /// Whether it matches a path that is known to start with its first `known` segments, and goes on with `rest`.
@@ -55,17 +59,15 @@ impl PathPattern {
                 pattern,
                 rest,
                 |segment| segment == "**",
-                |pattern, segment| {
-                    glob(
-                        pattern.as_bytes(),
-                        segment.bytes(),
-                        |&byte| byte == b'*',
-                        |&wanted, byte| wanted == byte,
-                    )
-                },
+                |pattern, segment| matches_text(pattern, segment.bytes()),
             ),
         }
     }
+}
+
+/// Whether a text fits a pattern in which `*` stands for anything.
+pub(crate) fn matches_text(pattern: &str, text: impl Iterator<Item = u8> + Clone) -> bool {
+    glob(pattern.as_bytes(), text, |&byte| byte == b'*', |&wanted, byte| wanted == byte)
 }
 
 /// Goes back only to the latest star, so no input takes more than pattern × input steps.

@@ -4,21 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use http::request::Parts;
-use weft_client::call::Upstream;
+use weft_client::schema::Schema;
 use weft_proto::{Error, ErrorKind};
 
-use super::WrittenRoutes;
+use super::{Route, WrittenRoutes};
 use crate::{
-    metrics::RouteStats,
     planner::BackendId,
-    reflection::{Catalog, Schema, Shown},
+    reflection::{Catalog, Shown},
 };
-
-/// Where the calls that match go. Its instances change without a new table.
-pub(crate) struct Route {
-    pub(crate) stats: Arc<RouteStats>,
-    pub(crate) upstream: Upstream,
-}
 
 /// The route to one gRPC service that an exposed service holds.
 #[derive(Clone)]
@@ -47,8 +40,16 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn find(&self, head: &Parts) -> Result<&Arc<Route>, Error> {
         let path = head.uri.path();
-        if let Some(written) = self.written.first(path, |_| true) {
-            return Ok(&written.route);
+        let mut is_covered = false;
+        let written = self.written.first(path, |written| {
+            is_covered = true;
+            written.conditions.unmet(head).is_none()
+        });
+        match written {
+            Some(written) => return Ok(&written.route),
+            // A near miss must not fall through to a route that is open.
+            None if is_covered => return Err(ErrorKind::NoRoute.because("no route matches this call")),
+            None => {}
         }
         let (service, method) = path.get(1..).and_then(|path| path.split_once('/')).unwrap_or_default();
         match self.learned.get(service) {
@@ -61,6 +62,19 @@ impl Table {
             }
             _ => Err(self.no_route()),
         }
+    }
+
+    /// Why each route whose pattern matches, before the one that takes the call, does not take it.
+    pub(crate) fn passed_over(&self, head: &Parts) -> Vec<String> {
+        let matching = self.written.all().iter().filter(|written| written.pattern.matches(head.uri.path()));
+        let note = |written: &super::Written| {
+            Some(format!(
+                "{} is passed over: no match on {}",
+                written.route.summary.name,
+                written.conditions.unmet(head)?
+            ))
+        };
+        matching.map_while(note).collect()
     }
 
     #[cold]
@@ -88,7 +102,7 @@ impl Table {
             let shown = written.chain(learned).map(|(backend, service, schema, is_learned)| {
                 let is_routed = |method: &&str| {
                     let path = format!("/{service}/{method}");
-                    self.written.first(&path, |written| written.backend == *backend).is_some()
+                    self.written.first(&path, |written| written.backends.contains(backend)).is_some()
                         || is_learned && self.written.first(&path, |_| true).is_none()
                 };
                 let methods = schema.methods(service).filter(is_routed).map(str::to_owned).collect();

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{PathPattern, Route, pattern::segments};
+use super::{Conditions, PathPattern, Route, pattern::segments};
 use crate::planner::BackendId;
 
 pub(crate) struct Written {
     pub(crate) pattern: PathPattern,
-    pub(crate) backend: BackendId,
+    pub(crate) conditions: Conditions,
+    /// Those that get its calls with their paths unchanged.
+    pub(crate) backends: Vec<BackendId>,
     pub(crate) route: Arc<Route>,
 }
 
@@ -37,6 +39,10 @@ impl WrittenRoutes {
             node.routes.push(index);
         }
         Self { routes, root }
+    }
+
+    pub(crate) fn all(&self) -> &[Written] {
+        &self.routes
     }
 
     /// The first route in written order whose pattern matches the path and that `accepts`.

@@ -29,6 +29,9 @@ impl Door {
     pub(super) fn admit<B>(&self, request: &Request<B>, access: Access) -> Result<Admitted, Error> {
         let secret = bearer(request.headers());
         match (self, access, secret) {
+            (Self::Loopback(tokens), Access::Anyone, Some(secret)) if tokens.identify(secret).is_some() => {
+                Ok(Admitted::default())
+            }
             (Self::Loopback(_), Access::Anyone, _) | (Self::Loopback(_), _, None) => {
                 check_is_local(request).map(|()| Admitted::default())
             }

@@ -39,3 +39,18 @@ pub fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Erro
         .filter(|&size| size > 0)
         .ok_or_else(|| D::Error::custom("expected a size above zero, such as 64KiB or 512MiB"))
 }
+
+/// Like [`duration`], for a field of a policy.
+pub fn policy_duration<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<prost_types::Duration>, D::Error> {
+    duration(deserializer).map(|duration: Duration| duration.try_into().ok())
+}
+
+/// For `deserialize_with`: the kind of a wait, by its name.
+pub fn wait_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error> {
+    let name = format!("WAIT_KIND_{}", String::deserialize(deserializer)?.to_ascii_uppercase());
+    let expected =
+        || D::Error::custom("expected none, fixed, random, incrementing, exponential or fibonacci");
+    crate::discovery::WaitKind::from_str_name(&name).map(Into::into).ok_or_else(expected)
+}

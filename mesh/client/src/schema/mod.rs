@@ -1,4 +1,6 @@
-//! What one backend offers.
+//! What one backend offers, as its reflection describes it.
+
+mod learn;
 
 use std::collections::BTreeMap;
 
@@ -7,27 +9,34 @@ use foldhash::HashMap;
 use prost::Message;
 use prost_types::{MethodDescriptorProto, method_options::IdempotencyLevel};
 
+pub use self::learn::learn;
+
+pub const V1: &str = "grpc.reflection.v1.ServerReflection";
+/// Its messages are the same on the wire.
+pub const V1_ALPHA: &str = "grpc.reflection.v1alpha.ServerReflection";
+pub const METHOD: &str = "ServerReflectionInfo";
+
 /// A `FileDescriptorProto` whose parts stay encoded, because prost's own type drops custom options.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct File {
+pub struct File {
     #[prost(string, tag = "1")]
-    pub(super) name: String,
+    pub name: String,
     #[prost(string, tag = "2")]
-    pub(super) package: String,
+    pub package: String,
     #[prost(string, repeated, tag = "3")]
-    pub(super) dependencies: Vec<String>,
+    pub dependencies: Vec<String>,
     #[prost(bytes = "bytes", repeated, tag = "4")]
-    pub(super) messages: Vec<Bytes>,
+    pub messages: Vec<Bytes>,
     #[prost(bytes = "bytes", repeated, tag = "5")]
-    pub(super) enums: Vec<Bytes>,
+    pub enums: Vec<Bytes>,
     #[prost(message, repeated, tag = "6")]
-    pub(super) services: Vec<FileService>,
+    pub services: Vec<FileService>,
     #[prost(bytes = "bytes", repeated, tag = "7")]
-    pub(super) extensions: Vec<Bytes>,
+    pub extensions: Vec<Bytes>,
     #[prost(bytes = "bytes", optional, tag = "8")]
     options: Option<Bytes>,
     #[prost(bytes = "bytes", optional, tag = "9")]
-    pub(super) comments: Option<Bytes>,
+    pub comments: Option<Bytes>,
     #[prost(int32, repeated, packed = "false", tag = "10")]
     public_dependencies: Vec<i32>,
     #[prost(int32, repeated, packed = "false", tag = "11")]
@@ -42,52 +51,52 @@ pub(super) struct File {
 
 /// A `ServiceDescriptorProto` in the same manner.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct FileService {
+pub struct FileService {
     #[prost(string, tag = "1")]
-    pub(super) name: String,
+    pub name: String,
     #[prost(bytes = "bytes", repeated, tag = "2")]
-    pub(super) methods: Vec<Bytes>,
+    pub methods: Vec<Bytes>,
     #[prost(bytes = "bytes", optional, tag = "3")]
     options: Option<Bytes>,
 }
 
 /// A `FileDescriptorSet` of such files.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct FileSet {
+pub struct FileSet {
     #[prost(message, repeated, tag = "1")]
-    pub(super) files: Vec<File>,
+    pub files: Vec<File>,
 }
 
-pub(super) fn qualify(package: &str, name: &str) -> String {
+pub fn qualify(package: &str, name: &str) -> String {
     if package.is_empty() { name.to_owned() } else { format!("{package}.{name}") }
 }
 
-pub(super) fn decode_method(encoded: &Bytes) -> MethodDescriptorProto {
+pub fn decode_method(encoded: &Bytes) -> MethodDescriptorProto {
     MethodDescriptorProto::decode(encoded.clone()).unwrap_or_default()
 }
 
-/// What the gateway needs to know about a method.
+/// What a caller needs to know about a method.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Method {
-    pub(crate) is_idempotent: bool,
+pub struct Method {
+    pub is_idempotent: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Service {
-    pub(super) file: String,
+pub struct Service {
+    pub file: String,
     methods: HashMap<String, Method>,
 }
 
 /// A backend's gRPC services, with the files that describe them.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Schema {
-    pub(super) files: BTreeMap<String, File>,
-    pub(super) services: HashMap<String, Service>,
+pub struct Schema {
+    pub files: BTreeMap<String, File>,
+    pub services: HashMap<String, Service>,
 }
 
 impl Schema {
     /// Keeps the services that `is_served` and that the files describe.
-    pub(super) fn new(files: BTreeMap<String, File>, is_served: impl Fn(&str) -> bool) -> Self {
+    pub fn new(files: BTreeMap<String, File>, is_served: impl Fn(&str) -> bool) -> Self {
         let describe = |encoded| {
             let method = decode_method(encoded);
             let level =
@@ -107,24 +116,24 @@ impl Schema {
     }
 
     /// Everything in these encoded `FileDescriptorSet`s.
-    pub(crate) fn of_sets(sets: &[&[u8]]) -> Result<Self, prost::DecodeError> {
+    pub fn of_sets(sets: &[&[u8]]) -> Result<Self, prost::DecodeError> {
         let files = FileSet::decode(&*sets.concat())?.files;
         Ok(Self::new(files.into_iter().map(|file| (file.name.clone(), file)).collect(), |_| true))
     }
 
-    pub(crate) fn services(&self) -> impl Iterator<Item = &str> {
+    pub fn services(&self) -> impl Iterator<Item = &str> {
         self.services.keys().map(String::as_str)
     }
 
-    pub(crate) fn offers(&self, service: &str) -> bool {
+    pub fn offers(&self, service: &str) -> bool {
         self.services.contains_key(service)
     }
 
-    pub(crate) fn methods(&self, service: &str) -> impl Iterator<Item = &str> {
+    pub fn methods(&self, service: &str) -> impl Iterator<Item = &str> {
         self.services.get(service).into_iter().flat_map(|service| service.methods.keys().map(String::as_str))
     }
 
-    pub(crate) fn method(&self, service: &str, method: &str) -> Option<Method> {
+    pub fn method(&self, service: &str, method: &str) -> Option<Method> {
         self.services.get(service)?.methods.get(method).copied()
     }
 }

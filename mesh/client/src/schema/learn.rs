@@ -9,10 +9,10 @@ use tonic_reflection::pb::v1::{
     ServerReflectionRequest, ServerReflectionResponse, server_reflection_request::MessageRequest,
     server_reflection_response::MessageResponse,
 };
-use weft_client::Channel;
 use weft_proto::is_reserved_grpc_service;
 
-use super::{METHOD, Schema, V1, V1_ALPHA, schema::File};
+use super::{File, METHOD, Schema, V1, V1_ALPHA};
+use crate::Channel;
 
 const MAX_SERVICES: usize = 1000;
 const MAX_FILES: usize = 4000;
@@ -26,7 +26,7 @@ struct Session {
 }
 
 /// A backend without reflection gives UNIMPLEMENTED.
-pub(crate) async fn learn(channel: Channel) -> Result<Schema, Status> {
+pub async fn learn(channel: Channel) -> Result<Schema, Status> {
     let grpc = Grpc::new(channel).max_decoding_message_size(MAX_BYTES);
     let mut session = Session { grpc, version: V1, files: BTreeMap::new(), bytes: 0 };
     let listed = match session.list().await {

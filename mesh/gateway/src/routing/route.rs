@@ -1,0 +1,53 @@
+//! What happens to the calls that a route takes.
+
+use std::sync::Arc;
+
+use http::HeaderName;
+use weft_client::{
+    call::{Call, Upstream},
+    schema::Schema,
+};
+use weft_resilience::Split;
+use weft_server::Network;
+
+use crate::{
+    fallback::Fallback, filters::Filters, fixed_reply::FixedReply, metrics::RouteStats, quota::Quotas,
+};
+
+/// Its instances change without a new table.
+pub(crate) struct Route {
+    /// As `weft routes` shows it.
+    pub(crate) summary: weft_proto::admin::Route,
+    pub(crate) stats: Arc<RouteStats>,
+    pub(crate) denied_origins: Vec<Network>,
+    pub(crate) quotas: Quotas,
+    pub(crate) filters: Filters,
+    pub(crate) upstreams: Split<Arc<Upstream>>,
+    /// Names one of several upstreams.
+    pub(crate) pin_header: Option<HeaderName>,
+    /// With this, the upstreams only lend their descriptors.
+    pub(crate) reply: Option<FixedReply>,
+    pub(crate) descriptors: Option<Arc<Schema>>,
+    pub(crate) fallback: Option<Fallback>,
+}
+
+impl Route {
+    /// The service that the call is pinned to if that is healthy, or else one by weight.
+    pub(crate) fn choose(&self, call: &Call, unreachable: &[&Arc<Upstream>]) -> Option<&Arc<Upstream>> {
+        let is_allowed =
+            |upstream: &Arc<Upstream>| !unreachable.iter().any(|other| Arc::ptr_eq(other, upstream));
+        let is_healthy = |upstream: &Arc<Upstream>| upstream.has_healthy(call.started);
+        let pin = self.pin_header.as_ref().and_then(|name| call.head.headers.get(name)?.to_str().ok());
+        let pinned = pin
+            .and_then(|pin| self.upstreams.arms().find(|upstream| upstream.name().eq_ignore_ascii_case(pin)));
+        pinned
+            .filter(|upstream| is_allowed(upstream) && is_healthy(upstream))
+            .or_else(|| self.upstreams.draw(is_allowed, is_healthy))
+    }
+
+    pub(crate) fn schema_of(&self, call: &Call) -> Option<Arc<Schema>> {
+        let (service, method) = call.grpc_method();
+        let written = self.descriptors.clone().filter(|schema| schema.method(service, method).is_some());
+        written.or_else(|| self.upstreams.arms().find_map(|upstream| upstream.schema_of(call)))
+    }
+}

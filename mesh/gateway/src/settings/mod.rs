@@ -1,0 +1,79 @@
+//! The `gateway` section of the settings file.
+
+mod quota;
+mod route;
+mod values;
+
+use std::{collections::HashSet, num::NonZeroUsize};
+
+use serde::Deserialize;
+use weft_server::{Network, listener::Proxies};
+
+pub(crate) use self::{
+    quota::{KeyPart, QuotaSettings},
+    route::{Defaults, HeaderEdits, ReplySettings, RouteSettings, Rules},
+    values::{FixedAddress, Header, HttpMethod},
+};
+use crate::routing::matches_text;
+
+const MAX_WORKERS: usize = 256;
+
+/// How the gateway serves.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GatewaySettings {
+    workers: Option<NonZeroUsize>,
+    /// Those whose `x-forwarded-for` is believed.
+    pub(crate) trusted_proxies: Vec<Network>,
+    /// Those whose connections start with a PROXY protocol header.
+    proxy_protocol: Vec<Network>,
+    /// Patterns of registry names and gRPC services.
+    never_route: Vec<String>,
+    pub(crate) defaults: Defaults,
+    /// The first that matches takes the call.
+    pub(crate) routes: Vec<RouteSettings>,
+}
+
+impl GatewaySettings {
+    /// The number of worker threads.
+    pub fn workers(&self) -> usize {
+        self.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+    }
+
+    /// The load balancers in front.
+    pub fn proxies(&self) -> Proxies {
+        Proxies { trusted: self.trusted_proxies.clone(), proxy_protocol: self.proxy_protocol.clone() }
+    }
+
+    /// The part that a reload cannot change.
+    pub fn fixed_part(&self) -> Self {
+        Self { never_route: Vec::new(), defaults: Defaults::default(), routes: Vec::new(), ..self.clone() }
+    }
+
+    pub(crate) fn never_routes(&self, name: &str) -> bool {
+        self.never_route
+            .iter()
+            .any(|pattern| matches_text(&pattern.to_lowercase(), name.to_lowercase().bytes()))
+    }
+
+    /// Finds what no single value shows to be wrong. The error starts with the place.
+    pub fn check(&self) -> Result<(), String> {
+        if self.workers.is_some_and(|workers| workers.get() > MAX_WORKERS) {
+            return Err(format!("gateway.workers: at most {MAX_WORKERS}"));
+        }
+        self.defaults.check_shared().map_err(|cause| format!("gateway.defaults: {cause}"))?;
+        let mut names = HashSet::new();
+        for (index, route) in self.routes.iter().enumerate() {
+            let fault = |cause| format!("gateway.routes[{index}]: {cause}");
+            route.check().map_err(fault)?;
+            if !names.insert(route.name.to_ascii_lowercase()) {
+                return Err(fault(format!("another route is named {}", route.name)));
+            }
+            let mut services = route.to.keys().chain(route.fallback.iter().flat_map(|fallback| &fallback.to));
+            if let Some(service) = services.find(|service| self.never_routes(service)) {
+                return Err(fault(format!("{service} is in gateway.never_route")));
+            }
+        }
+        Ok(())
+    }
+}
