@@ -19,6 +19,8 @@ pub(crate) struct Filters {
     host: Option<Authority>,
     /// How many segments to take off the path's start.
     strip: usize,
+    /// As the pattern spells it. Backends build links from it, so a caller's `;` parameters stay out.
+    prefix: Option<HeaderValue>,
     messages_per_second: Option<NonZeroU32>,
 }
 
@@ -46,7 +48,7 @@ impl Edits {
 }
 
 impl Filters {
-    pub(crate) fn new(rules: &Rules<'_>, strip: usize) -> Self {
+    pub(crate) fn new(rules: &Rules<'_>, strip: &[&str]) -> Self {
         let mut request = Edits::new(rules.request_headers, rules);
         let host = request.set.extract_if(.., |(name, _)| *name == header::HOST).next();
         let host = host.and_then(|(_, host)| Authority::try_from(host.as_bytes()).ok());
@@ -54,7 +56,8 @@ impl Filters {
             request,
             reply: Edits::new(rules.reply_headers, rules),
             host,
-            strip,
+            strip: strip.len(),
+            prefix: format!("/{}", strip.join("/")).parse().ok().filter(|_| !strip.is_empty()),
             messages_per_second: rules.messages_per_second,
         }
     }
@@ -79,10 +82,10 @@ impl Filters {
     fn rewrite_uri(&self, call: &mut Call) {
         let uri = &call.head.uri;
         let end = uri.path().match_indices('/').nth(self.strip).map_or(uri.path().len(), |(at, _)| at);
-        let (prefix, rest) = uri.path().split_at(end);
+        let rest = &uri.path()[end..];
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-        if let (1.., Ok(prefix)) = (self.strip, HeaderValue::try_from(prefix)) {
-            call.head.headers.insert(&FORWARDED_PREFIX, prefix);
+        if let Some(prefix) = &self.prefix {
+            call.head.headers.insert(&FORWARDED_PREFIX, prefix.clone());
         }
         let mut parts = uri.clone().into_parts();
         parts.path_and_query = format!("{}{query}", if rest.is_empty() { "/" } else { rest }).parse().ok();

@@ -35,7 +35,7 @@ pub(super) struct Binding {
 fn route(
     summary: admin::Route,
     rules: &Rules<'_>,
-    strip: usize,
+    strip: &[&str],
     upstreams: Vec<(u32, Arc<Upstream>)>,
     tools: &Tools,
 ) -> Route {
@@ -61,7 +61,7 @@ pub(super) fn learned(grpc_service: &str, service: &str, tools: &Tools) -> Route
         learned: true,
     };
     let upstream = Arc::new(Upstream::new(service, Target::default()));
-    route(summary, &tools.settings.defaults.rules_over(Rules::default()), 0, vec![(1, upstream)], tools)
+    route(summary, &tools.settings.defaults.rules_over(Rules::default()), &[], vec![(1, upstream)], tools)
 }
 
 pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<Binding>) {
@@ -110,7 +110,7 @@ pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<
         learned: false,
     };
     let rules = settings.rules_over(tools.settings.defaults.rules_over(Rules::default()));
-    let strip = if settings.strip_prefix { settings.pattern.prefix().count() } else { 0 };
+    let strip: Vec<_> = settings.pattern.prefix().filter(|_| settings.strip_prefix).collect();
     let pin_header = [&policy.pin_header, &defaults.pin_header]
         .into_iter()
         .find_map(|name| name.parse().ok())
@@ -121,7 +121,7 @@ pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<
         reply,
         descriptors,
         fallback,
-        ..route(summary, &rules, strip, upstreams, tools)
+        ..route(summary, &rules, &strip, upstreams, tools)
     });
     (Written { pattern: settings.pattern.clone(), conditions, backends, route }, bindings)
 }
