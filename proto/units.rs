@@ -1,4 +1,4 @@
-//! Durations and sizes as people write them in a settings file.
+//! Values as people write them in a settings file.
 
 use std::time::Duration;
 
@@ -53,4 +53,11 @@ pub fn wait_kind<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::E
     let expected =
         || D::Error::custom("expected none, fixed, random, incrementing, exponential or fibonacci");
     crate::discovery::WaitKind::from_str_name(&name).map(Into::into).ok_or_else(expected)
+}
+
+/// For `deserialize_with`: a section whose lines are all commented out is the same as none.
+pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }

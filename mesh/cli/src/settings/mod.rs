@@ -28,13 +28,19 @@ pub(crate) struct Settings {
     pub(crate) data: PathBuf,
     pub(crate) database: DatabaseUrl,
     pub(crate) redis: RedisUrl,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) listen: Listen,
     pub(crate) zone: String,
     pub(crate) require_tokens: bool,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) tokens: DeclaredTokens,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) limits: Limits,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) shutdown: Shutdown,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) gateway: GatewaySettings,
 }
 

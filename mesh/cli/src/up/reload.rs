@@ -1,6 +1,11 @@
 //! Follows the settings file.
 
-use std::{os::unix::fs::MetadataExt, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use prometheus_client::{
     metrics::{counter::Counter, family::Family},
@@ -25,7 +30,7 @@ pub(super) struct Reloader {
     results: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
-fn stamp(path: &PathBuf) -> Stamp {
+fn stamp(path: &Path) -> Stamp {
     path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 

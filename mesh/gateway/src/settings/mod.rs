@@ -7,6 +7,7 @@ mod values;
 use std::{collections::HashSet, num::NonZeroUsize};
 
 use serde::Deserialize;
+use weft_proto::units;
 use weft_server::{Network, listener::Proxies};
 
 pub(crate) use self::{
@@ -24,13 +25,18 @@ const MAX_WORKERS: usize = 256;
 pub struct GatewaySettings {
     workers: Option<NonZeroUsize>,
     /// Those whose `x-forwarded-for` is believed.
+    #[serde(deserialize_with = "units::section")]
     pub(crate) trusted_proxies: Vec<Network>,
     /// Those whose connections start with a PROXY protocol header.
+    #[serde(deserialize_with = "units::section")]
     proxy_protocol: Vec<Network>,
     /// Patterns of registry names and gRPC services.
+    #[serde(deserialize_with = "units::section")]
     never_route: Vec<String>,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) defaults: Defaults,
     /// The first that matches takes the call.
+    #[serde(deserialize_with = "units::section")]
     pub(crate) routes: Vec<RouteSettings>,
 }
 

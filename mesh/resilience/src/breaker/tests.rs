@@ -137,7 +137,13 @@ async fn a_hanging_probe_is_replaced_and_a_lasting_stream_closes_it() {
 async fn slow_successes_trip_it() {
     let breaker = Breaker::new(BreakerConfig { min_calls: 4, slow_after: Some(ms(100)), ..hystrix() });
     for (time, expected) in [(10, Closed), (10, Closed), (150, Closed), (150, Open)] {
-        breaker.run(async { Ok::<_, Refusal>(sleep(ms(time)).await) }).await.unwrap();
+        breaker
+            .run(Timeout(ms(500)).run(async {
+                sleep(ms(time)).await;
+                Ok::<_, Refusal>(())
+            }))
+            .await
+            .unwrap();
         assert_eq!(breaker.state(), expected);
     }
 }
