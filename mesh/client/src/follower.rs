@@ -2,8 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use tokio::{sync::watch, task::JoinSet};
-use weft_proto::{Error, ServiceName, discovery::Instance};
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+    time,
+};
+use tonic::Code;
+use weft_proto::{
+    Error, ServiceName,
+    discovery::{Instance, Protocol},
+};
 use weft_wire::AddressGuard;
 
 use crate::{
@@ -14,6 +22,7 @@ use crate::{
     transport::Transport,
 };
 
+const LEARNING_PAUSE: Duration = Duration::from_secs(2);
 const LEARNING_TIME: Duration = Duration::from_secs(10);
 
 /// Nothing until the registry first answers or fails. Once it has answered, later failures are ignored.
@@ -22,23 +31,44 @@ pub(crate) type Resolved = Option<Result<(), Error>>;
 /// Learns which methods are idempotent, from one instance of each version.
 #[derive(Default)]
 struct Schemas {
-    /// By version: the instance that was asked, and its answer.
-    known: BTreeMap<String, (Instance, Option<Arc<Schema>>)>,
-    asking: JoinSet<(String, Option<Schema>)>,
+    by_version: BTreeMap<String, Asked>,
+    asking: JoinSet<Option<Schema>>,
+}
+
+struct Asked {
+    instance: Instance,
+    task: AbortHandle,
+    schema: Option<Arc<Schema>>,
 }
 
 impl Schemas {
     fn follow(&mut self, listing: &Listing) {
-        self.known.retain(|_, (asked, _)| listing.instances.get(&asked.id) == Some(asked));
+        let outdated = self
+            .by_version
+            .extract_if(.., |_, asked| listing.instances.get(&asked.instance.id) != Some(&asked.instance));
+        outdated.for_each(|(_, asked)| asked.task.abort());
         for instance in listing.serving() {
-            if !self.known.contains_key(&instance.version) {
-                self.known.insert(instance.version.clone(), (instance.clone(), None));
-                let endpoint = Transport::for_checks(AddressGuard::default()).endpoint_of(instance, None);
-                let (version, channel) =
-                    (instance.version.clone(), Channel::to_endpoints(endpoint.into_iter().collect()));
-                let learned = tokio::time::timeout(LEARNING_TIME, learn(channel));
-                self.asking.spawn(async move { (version, learned.await.ok().and_then(Result::ok)) });
+            if !self.by_version.contains_key(&instance.version) {
+                let task = self.asking.spawn(ask(instance.clone()));
+                self.by_version.insert(
+                    instance.version.clone(),
+                    Asked { instance: instance.clone(), task, schema: None },
+                );
             }
+        }
+    }
+}
+
+/// Asks until the instance answers, if only to refuse.
+async fn ask(instance: Instance) -> Option<Schema> {
+    let endpoint = Transport::for_checks(AddressGuard::default()).endpoint_of(&instance, None);
+    let channel =
+        Channel::to_endpoints(vec![endpoint.filter(|endpoint| endpoint.protocol() == Protocol::Grpc)?]);
+    loop {
+        match time::timeout(LEARNING_TIME, learn(channel.clone())).await {
+            Ok(Err(status)) if status.code() == Code::Unavailable => time::sleep(LEARNING_PAUSE).await,
+            Ok(learned) => return learned.ok(),
+            Err(_) => {}
         }
     }
 }
@@ -71,14 +101,17 @@ pub(crate) async fn follow(
                     continue;
                 }
             },
-            Some(Ok((version, schema))) = schemas.asking.join_next() => {
-                schemas.known.entry(version).and_modify(|(_, known)| *known = schema.map(Arc::new));
+            Some(answer) = schemas.asking.join_next_with_id() => {
+                let Ok((task, schema)) = answer else { continue };
+                if let Some(asked) = schemas.by_version.values_mut().find(|asked| asked.task.id() == task) {
+                    asked.schema = schema.map(Arc::new);
+                }
             }
             else => return,
         }
         let listing = directory.services.get(&service).unwrap_or(&unlisted);
         schemas.follow(listing);
-        let known: Vec<_> = schemas.known.values().filter_map(|(_, schema)| schema.clone()).collect();
+        let known: Vec<_> = schemas.by_version.values().filter_map(|asked| asked.schema.clone()).collect();
         let plan = Blueprint {
             name: &service,
             policy: Some(&listing.policy),

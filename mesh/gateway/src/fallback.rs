@@ -38,14 +38,14 @@ impl Fallback {
     pub(crate) async fn answer(
         &self,
         route: &Route,
+        failed: &Upstream,
         call: &mut Call,
         cause: &'static str,
     ) -> Option<Response<Reply>> {
         let mut response = match self {
             Self::Reply(reply) => reply.answer(call, route.schema_of(call)).ok()?,
             Self::Service(service) => {
-                let is_safe = call.is_unsent()
-                    || call.is_replayable() && route.upstreams.arms().any(|first| first.is_idempotent(call));
+                let is_safe = call.is_unsent() || call.is_replayable() && failed.is_idempotent(call);
                 call.restart_clock();
                 is_safe
                     .then(|| service.send(call))?

@@ -68,7 +68,7 @@ impl Filters {
         }
         self.request.apply(&mut call.head.headers);
         if let Some(rate) = self.messages_per_second.filter(|_| call.is_grpc) {
-            call.wrap_body(|body| Body::new(Paced::new(body, rate)));
+            call.wrap_body(|body, account| Body::new(Paced::new(body, rate, account)));
         }
     }
 

@@ -3,6 +3,7 @@
 use std::{
     num::NonZeroU32,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -10,7 +11,7 @@ use bytes::Bytes;
 use http_body::Frame;
 use tokio::time::{self, Instant, Sleep};
 use weft_resilience::quota::Pace;
-use weft_wire::{Body, BodyError, Source};
+use weft_wire::{Account, Body, BodyError, Charge, Source};
 
 /// A flag, and the message's length in four bytes.
 const PREFIX: u8 = 5;
@@ -25,10 +26,12 @@ pub(crate) struct Paced {
     /// Its length as far as the prefix has told, and then the bytes of it still to come.
     length: u32,
     timer: Option<Pin<Box<Sleep>>>,
+    account: Option<Arc<Account>>,
+    charge: Option<Charge>,
 }
 
 impl Paced {
-    pub(crate) fn new(body: Body, per_second: NonZeroU32) -> Self {
+    pub(crate) fn new(body: Body, per_second: NonZeroU32, account: Option<Arc<Account>>) -> Self {
         Self {
             body,
             pace: Pace::new(per_second, Instant::now()),
@@ -36,6 +39,8 @@ impl Paced {
             prefix_seen: 0,
             length: 0,
             timer: None,
+            account,
+            charge: None,
         }
     }
 
@@ -75,6 +80,7 @@ impl http_body::Body for Paced {
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         loop {
             if self.waiting.is_empty() {
+                self.charge = None;
                 match ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose()?.map(Frame::into_data) {
                     Some(Ok(data)) => self.waiting = data,
                     Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
@@ -84,7 +90,12 @@ impl http_body::Body for Paced {
             match self.allowed(Instant::now()) {
                 Ok(length) => return Poll::Ready(Some(Ok(Frame::data(self.waiting.split_to(length))))),
                 Err(due) => {
-                    self.body.stalled(cx)?;
+                    let this = &mut *self;
+                    Charge::set(
+                        &mut this.charge,
+                        this.account.as_ref(),
+                        this.waiting.len() + this.body.stalled(cx)?,
+                    );
                     ready!(self.timer.insert(Box::pin(time::sleep_until(due))).as_mut().poll(cx));
                 }
             }

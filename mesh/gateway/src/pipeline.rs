@@ -21,7 +21,7 @@ use weft_wire::{Body, request_id};
 use crate::{
     Next, Stage, fallback, forwarded,
     metrics::{Observation, RouteStats},
-    routing::{Route, Table, normalize},
+    routing::{Route, Table, keep_first_values, normalize},
 };
 
 /// Serves the gateway's port.
@@ -89,6 +89,7 @@ impl Passage {
             Ok(route) => route,
             Err(error) => return call.refuse(error),
         };
+        keep_first_values(route.matched_headers.iter(), &mut call.head.headers);
         let ticket = route.quotas.admit(call, self.origin).await;
         let result = match ticket.as_ref().and_then(|ticket| ticket.refusal()) {
             Some(refusal) => Err(refusal),
@@ -133,5 +134,5 @@ async fn forward(route: &Route, call: &mut Call) -> Result<Response<Reply>, Erro
             None => return result,
         }
     };
-    Box::pin(fallback.answer(route, call, cause)).await.map_or(*first, Ok)
+    Box::pin(fallback.answer(route, upstream, call, cause)).await.map_or(*first, Ok)
 }

@@ -5,6 +5,7 @@ use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 use http::{HeaderMap, HeaderName, Response, header::RETRY_AFTER};
 use tokio::time::{self, Instant};
 use weft_proto::ErrorKind;
+use weft_resilience::Outcome;
 use weft_wire::grpc;
 
 use super::{Alarm, Call, Failure, Reach, Reply, Target, Upstream, target::Arm};
@@ -43,7 +44,8 @@ impl Attempts {
                 let result = match &endpoint {
                     Some(endpoint) => {
                         let alarm = Alarm::of_attempt(call, retry.attempt_timeout);
-                        alarm.limit(pin!(endpoint.forward(call))).await.flatten()
+                        let result = alarm.limit(pin!(endpoint.forward(call))).await;
+                        result.unwrap_or_else(|timeout| Err(judge_timeout(timeout, target, call)))
                     }
                     None => Err(unseen.take().map_or_else(|| upstream.no_instance(), |failure| *failure)),
                 };
@@ -133,6 +135,14 @@ impl Attempts {
         let is_in_time = call.deadline().is_none_or(|deadline| now + wait < deadline.at);
         (is_in_time && target.budget.spend(retry.config.budget, now)).then_some(wait)
     }
+}
+
+/// An attempt that timed out is the backend's fault only if it had the whole request for half of the time.
+fn judge_timeout(timeout: Failure, target: &Target, call: &Call) -> Failure {
+    let limit =
+        target.policy.retry.config.attempt_timeout.into_iter().chain(target.policy.idle_timeout).min();
+    let was_fair = call.ready_at().zip(limit).is_some_and(|(ready, limit)| ready.elapsed() >= limit / 2);
+    if was_fair { timeout } else { Failure { outcome: Outcome::Unknown, ..timeout } }
 }
 
 /// The wait that the backend asks for. One that is not a number, such as -1, means never.

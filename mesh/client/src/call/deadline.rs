@@ -71,9 +71,9 @@ impl Alarm {
         Self::new(call.deadline(), None)
     }
 
-    /// For one attempt, until its reply begins. A backend that still waits for the request is not to blame.
+    /// For one attempt, until its reply begins.
     pub(crate) fn of_attempt(call: &Call, limit: Option<Duration>) -> Self {
-        let outcome = if call.upload.is_coming() { Outcome::Unknown } else { Outcome::Failure };
+        let outcome = Outcome::Failure;
         let pulse = call.upload.pulse.clone().inspect(Pulse::beat).map(|pulse| (pulse, outcome));
         Self::new(limit.map(|limit| Deadline { at: Instant::now() + limit, outcome }), pulse)
     }

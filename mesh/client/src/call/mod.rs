@@ -135,8 +135,8 @@ impl Call {
         self.head.uri.path().get(1..).and_then(|path| path.split_once('/')).unwrap_or_default()
     }
 
-    /// Passes the request's body through `wrap`. Call it before the call is sent.
-    pub fn wrap_body(&mut self, wrap: impl FnOnce(Body) -> Body) {
+    /// Passes the request's body through `wrap`, with the account for what that holds back. Call it before the call is sent.
+    pub fn wrap_body(&mut self, wrap: impl FnOnce(Body, Option<Arc<Account>>) -> Body) {
         self.upload.wrap(wrap);
     }
 
@@ -177,8 +177,7 @@ impl Call {
 
     /// Since when the service has had all that it needs to answer.
     pub(crate) fn ready_at(&self) -> Option<Instant> {
-        (!self.upload.is_coming())
-            .then(|| self.upload.ended_late.map_or(self.admitted, |ended| ended.max(self.admitted)))
+        self.upload.complete_since(self.admitted)
     }
 
     /// Waits for `future`, but not past the call's deadline.

@@ -2,12 +2,11 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     task::{Context, Poll, ready},
 };
 
 use bytes::Bytes;
-use http::HeaderMap;
 use http_body::{Body as _, Frame};
 use smallvec::SmallVec;
 use tokio::time::Instant;
@@ -24,15 +23,14 @@ const FRAME_COST: usize = 4096;
 pub(crate) struct Upload {
     pub(crate) account: Option<Arc<Account>>,
     pub(crate) pulse: Option<Pulse>,
-    /// When the last of a body came that was not all there at first.
-    pub(crate) ended_late: Option<Instant>,
+    /// When the last of a body came that was not all there at first. A detached part shares it.
+    late_end: Option<Arc<OnceLock<Instant>>>,
     source: Body,
     kept: SmallVec<[Bytes; 1]>,
     cost: usize,
     charge: Option<Charge>,
     /// The next kept frame to send.
     cursor: usize,
-    trailers: Option<Box<HeaderMap>>,
     source_ended: bool,
     is_replayable: bool,
 }
@@ -53,14 +51,15 @@ impl Upload {
         (self.source_ended && self.is_replayable).then(|| self.kept.iter().map(Bytes::len).sum())
     }
 
-    /// Whether the caller is still sending.
-    pub(crate) fn is_coming(&self) -> bool {
-        !self.source_ended
+    /// Since when all of the body has been here, but no earlier than `start`.
+    pub(crate) fn complete_since(&self, start: Instant) -> Option<Instant> {
+        let late_end = self.late_end.as_ref().and_then(|end| end.get());
+        late_end.map(|end| start.max(*end)).or(self.source_ended.then_some(start))
     }
 
     /// Passes the part of the body that has not been read through `wrap`.
-    pub(crate) fn wrap(&mut self, wrap: impl FnOnce(Body) -> Body) {
-        self.source = wrap(std::mem::take(&mut self.source));
+    pub(crate) fn wrap(&mut self, wrap: impl FnOnce(Body, Option<Arc<Account>>) -> Body) {
+        self.source = wrap(std::mem::take(&mut self.source), self.account.clone());
     }
 
     /// Whether the body can be sent from its start.
@@ -77,14 +76,19 @@ impl Upload {
     /// Unless the body is whole, that is the last attempt.
     pub(crate) fn detach(&mut self) -> Self {
         if self.whole_length().is_none() {
-            let left = Self { pulse: self.pulse.clone(), ..Self::default() };
+            let late_end = Some(self.late_end.get_or_insert_default().clone());
+            let left = Self {
+                pulse: self.pulse.clone(),
+                late_end,
+                source_ended: self.source_ended,
+                ..Self::default()
+            };
             return Self { is_replayable: false, ..std::mem::replace(self, left) };
         }
         Self {
             account: self.account.clone(),
             kept: self.kept.clone(),
             cursor: self.cursor,
-            trailers: self.trailers.clone(),
             source_ended: true,
             ..Self::default()
         }
@@ -101,10 +105,8 @@ impl Upload {
                 }
                 self.kept.push(data);
             }
-            end => {
-                self.trailers = end.and_then(|frame| frame.err()?.into_trailers().ok()).map(Box::new);
-                self.source_ended = true;
-            }
+            // gRPC has no request trailers, and they would get past every rule about headers.
+            _ => self.source_ended = true,
         }
         Poll::Ready(Ok(()))
     }
@@ -125,20 +127,18 @@ impl http_body::Body for Upload {
                 this.kept.clear();
             }
             ready!(this.poll_source(cx))?;
-            this.ended_late = this.source_ended.then(Instant::now);
+            if this.source_ended {
+                this.late_end.get_or_insert_default().get_or_init(Instant::now);
+            }
             this.pulse.iter().for_each(Pulse::beat);
         }
-        let frame = match this.kept.get(this.cursor) {
-            Some(data) => Some(Frame::data(data.clone())),
-            None if this.cursor == this.kept.len() => this.trailers.as_deref().cloned().map(Frame::trailers),
-            None => None,
-        };
-        this.cursor += 1;
-        Poll::Ready(frame.map(Ok))
+        let data = this.kept.get(this.cursor).cloned();
+        this.cursor += usize::from(data.is_some());
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.source_ended && self.cursor >= self.kept.len() + usize::from(self.trailers.is_some())
+        self.source_ended && self.cursor >= self.kept.len()
     }
 }
 

@@ -45,6 +45,7 @@ fn route(
         quotas: Quotas::new(&summary.name, rules.quotas, &tools.limiter),
         filters: Filters::new(rules, strip),
         upstreams: Split(upstreams),
+        matched_headers: Vec::new(),
         pin_header: None,
         reply: None,
         descriptors: None,
@@ -117,6 +118,7 @@ pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<
         .filter(|_| upstreams.len() > 1);
     let reply = settings.reply.as_ref().map(FixedReply::new);
     let route = Arc::new(Route {
+        matched_headers: settings.headers.keys().cloned().collect(),
         pin_header,
         reply,
         descriptors,

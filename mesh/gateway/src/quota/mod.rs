@@ -8,7 +8,11 @@ use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 use foldhash::quality::RandomState;
 use http::Response;
 use smallvec::SmallVec;
-use tokio::{runtime::Handle, sync::Mutex, time::Instant};
+use tokio::{
+    runtime::Handle,
+    sync::{Mutex, OwnedMutexGuard},
+    time::Instant,
+};
 use tokio_util::task::AbortOnDropHandle;
 use weft_client::call::{Call, Reply};
 use weft_proto::{Error, ErrorKind};
@@ -32,7 +36,7 @@ pub(crate) struct Limiter {
     hasher: RandomState,
     shared: Option<(Arc<Shared>, AbortOnDropHandle<()>)>,
     /// One call at a time fetches a key's next batch, or each would fetch one and strand it.
-    turns: Box<[Mutex<()>]>,
+    turns: Box<[Arc<Mutex<()>>]>,
 }
 
 /// The quotas of one route.
@@ -66,7 +70,7 @@ impl Limiter {
             counters: Counters::new(MAX_KEYS),
             hasher: RandomState::default(),
             shared: shared.map(|shared| (shared.clone(), AbortOnDropHandle::new(tokio::spawn(shared.run())))),
-            turns: (0..TURNS).map(|_| Mutex::new(())).collect(),
+            turns: (0..TURNS).map(|_| Arc::default()).collect(),
         })
     }
 
@@ -75,6 +79,27 @@ impl Limiter {
         if let Some((shared, _)) = &self.shared {
             shared.has_tried.wait().await;
         }
+    }
+
+    /// Asks Redis for grants, and gives the keys for which it has no room.
+    async fn fetch(
+        self: Arc<Self>,
+        shared: Arc<Shared>,
+        needy: Vec<(u64, Quota, Place)>,
+        _turns: Vec<OwnedMutexGuard<()>>,
+    ) -> Vec<u64> {
+        let (asked, mut without_room) = (Instant::now(), Vec::new());
+        let requests = needy.iter().map(|(key, quota, place)| {
+            (place, *quota, self.counters.wanted(*key, quota, shared.gateways(), asked).unwrap_or_default())
+        });
+        let grants = shared.claim(&requests.collect::<Vec<_>>()).await;
+        for ((key, quota, _), grant) in needy.iter().zip(grants.unwrap_or_default()) {
+            match grant.window {
+                0 => without_room.push(*key),
+                _ => self.counters.accept(*key, quota, grant, asked),
+            }
+        }
+        without_room
     }
 
     pub(crate) fn sharing(&self) -> Sharing {
@@ -189,24 +214,15 @@ impl Quotas {
             let batched = needy(Instant::now()).into_iter().filter(|(_, quota, _)| !quota.is_exact());
             let mut turns = Vec::new();
             for turn in batched.map(|(key, ..)| key as usize % TURNS).collect::<BTreeSet<_>>() {
-                turns.push(limiter.turns[turn].lock().await);
+                turns.push(limiter.turns[turn].clone().lock_owned().await);
             }
-            let asked = Instant::now();
-            let needy = needy(asked);
-            let wanted = |(key, quota, place): &(u64, Quota, _)| {
-                (
-                    *place,
-                    *quota,
-                    limiter.counters.wanted(*key, quota, shared.gateways(), asked).unwrap_or_default(),
-                )
-            };
-            let requests: Vec<_> = needy.iter().map(wanted).collect();
-            let grants = if requests.is_empty() { None } else { shared.claim(&requests).await };
-            for ((key, quota, _), grant) in needy.iter().zip(grants.unwrap_or_default()) {
-                match grant.window {
-                    0 => alone.push(*key),
-                    _ => limiter.counters.accept(*key, quota, grant, asked),
-                }
+            let needy = needy(Instant::now());
+            if !needy.is_empty() {
+                let needy =
+                    needy.into_iter().map(|(key, quota, place)| (key, quota, place.clone())).collect();
+                // On a task of its own: if the call were cancelled halfway, what Redis granted would be lost.
+                let fetch = limiter.clone().fetch(shared.clone(), needy, turns);
+                alone.extend(tokio::spawn(fetch).await.unwrap_or_default());
             }
             let sharing = |key| {
                 if alone.contains(&key) { Sharing::CutOff(shared.gateways()) } else { shared.sharing() }

@@ -16,7 +16,7 @@ use weft_server::Network;
 use super::shared::Place;
 use crate::{
     Identity,
-    routing::{has_headers, has_method, segments},
+    routing::{comparable, has_headers, has_method, keep_first_values, segments},
     settings::{KeyPart, QuotaSettings},
 };
 
@@ -75,17 +75,13 @@ impl Rule {
             .filter(|role| wanted.is_empty() || wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(role)))
     }
 
-    /// A caller could otherwise be counted under one value of a header and served under another.
     pub(super) fn keep_first_values(&self, headers: &mut HeaderMap) {
-        if headers.len() > headers.keys_len() {
-            for part in &self.settings.by {
-                if let KeyPart::Header(name) = part
-                    && let Some(first) = headers.get(&name.0).cloned()
-                {
-                    headers.insert(&name.0, first);
-                }
-            }
-        }
+        let keyed = self
+            .settings
+            .by
+            .iter()
+            .filter_map(|part| if let KeyPart::Header(name) = part { Some(name) } else { None });
+        keep_first_values(keyed.chain(self.settings.when.headers.keys()), headers);
     }
 
     /// Writes each piece with its length, so that no two keys run together the same.
@@ -107,9 +103,9 @@ impl Rule {
                 KeyPart::Header(name) => {
                     piece(call.head.headers.get(&name.0).map_or(b"", HeaderValue::as_bytes))
                 }
-                KeyPart::Path => {
-                    segments(call.head.uri.path()).chain([""]).for_each(|segment| piece(segment.as_bytes()))
-                }
+                KeyPart::Path => segments(&comparable(call.head.uri.path()))
+                    .chain([""])
+                    .for_each(|segment| piece(segment.as_bytes())),
                 KeyPart::Role => {
                     let roles: std::collections::BTreeSet<_> =
                         self.roles(call).map(|role| role.to_lowercase()).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use http::request::Parts;
+use http::{HeaderMap, request::Parts};
 
 use super::matches_text;
 use crate::settings::{Header, HttpMethod, RouteSettings};
@@ -19,14 +19,23 @@ pub(crate) fn has_method(methods: &[HttpMethod], head: &Parts) -> bool {
     methods.is_empty() || methods.iter().any(|method| method.0 == head.method)
 }
 
+/// Only a header's first value counts.
 pub(crate) fn has_headers(wanted: &BTreeMap<Header, String>, head: &Parts) -> bool {
     let has = |name: &Header, pattern| {
-        head.headers
-            .get_all(&name.0)
-            .iter()
-            .any(|value| matches_text(pattern, value.as_bytes().iter().copied()))
+        head.headers.get(&name.0).is_some_and(|value| matches_text(pattern, value.as_bytes().iter().copied()))
     };
     wanted.iter().all(|(name, pattern)| has(name, pattern))
+}
+
+/// A caller could otherwise be judged by one value of a header and served by another.
+pub(crate) fn keep_first_values<'a>(names: impl Iterator<Item = &'a Header>, headers: &mut HeaderMap) {
+    if headers.len() > headers.keys_len() {
+        for Header(name) in names {
+            if let Some(first) = headers.get(name).cloned() {
+                headers.insert(name, first);
+            }
+        }
+    }
 }
 
 impl Conditions {

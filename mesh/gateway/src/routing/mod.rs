@@ -8,8 +8,8 @@ mod table;
 mod written;
 
 pub(crate) use self::{
-    conditions::{Conditions, has_headers, has_method},
-    normalize::normalize,
+    conditions::{Conditions, has_headers, has_method, keep_first_values},
+    normalize::{comparable, normalize},
     pattern::{PathPattern, matches_text, segments},
     route::Route,
     table::{Learned, Table},

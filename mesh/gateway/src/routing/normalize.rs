@@ -1,5 +1,7 @@
 //! Gives each path one spelling, so that the gateway and the backend cannot read it differently.
 
+use std::borrow::Cow;
+
 use http::Uri;
 use weft_proto::{Error, ErrorKind};
 
@@ -17,6 +19,20 @@ pub(crate) fn normalize(uri: &mut Uri) -> Result<(), Error> {
     parts.path_and_query = Some(path.try_into().map_err(|_| malformed("is too long"))?);
     *uri = Uri::from_parts(parts).map_err(|_| malformed("is not valid"))?;
     Ok(())
+}
+
+/// A normal path as routes and quotas see it. Many backends decode `%3A` and the like before they
+/// route, so those count as their characters. Others tell them apart, so they are forwarded as they came.
+pub(crate) fn comparable(path: &str) -> Cow<'_, str> {
+    let Some((start, rest)) = path.split_once('%') else { return path.into() };
+    let decoded = rest.split('%').map(|piece| {
+        let byte = piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        match byte.filter(|byte| byte.is_ascii_graphic() && !b"%;".contains(byte)) {
+            Some(byte) => format!("{}{}", char::from(byte), &piece[2..]),
+            None => format!("%{piece}"),
+        }
+    });
+    (start.to_owned() + &decoded.collect::<String>()).into()
 }
 
 fn is_plain(path: &[u8]) -> bool {
@@ -92,6 +108,12 @@ mod tests {
         ] {
             assert_eq!(normal(typed).as_deref(), Some(expected));
         }
+    }
+
+    #[test]
+    fn an_escaped_delimiter_is_forwarded_as_it_came_but_compared_as_itself() {
+        assert_eq!(normal("/users%3adelete").unwrap(), "/users%3Adelete");
+        assert_eq!(comparable("/users%3Adelete/a%40b%20%253A"), "/users:delete/a@b%20%253A");
     }
 
     #[test]

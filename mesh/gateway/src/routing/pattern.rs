@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::normalize::normal_path;
+use super::normalize::{comparable, normal_path};
 
 /// A pattern such as `/shop.Orders/**` or `/api/*/orders/Get*`.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -17,7 +17,7 @@ impl TryFrom<String> for PathPattern {
         if normal.contains(['?', ';', '#', '{']) {
             return Err("a pattern is a path with * and **: it has no ?, ;, # or {".to_owned());
         }
-        let segments: Vec<_> = segments(&normal).map(str::to_owned).collect();
+        let segments: Vec<_> = segments(&comparable(&normal)).map(str::to_owned).collect();
         if segments.iter().any(|segment| segment.contains("**") && segment != "**") {
             return Err("** stands for whole segments: write /** or a single *".to_owned());
         }
@@ -48,7 +48,7 @@ impl PathPattern {
     }
 
     pub(crate) fn matches(&self, path: &str) -> bool {
-        self.matches_from(0, segments(path))
+        self.matches_from(0, segments(&comparable(path)))
     }
 
     /// Whether it matches a path that is known to start with its first `known` segments, and goes on with `rest`.
@@ -107,7 +107,7 @@ mod tests {
     use super::*;
 
     fn matches(pattern: &str, path: &str) -> bool {
-        PathPattern::try_from(pattern.to_owned()).unwrap().matches_from(0, segments(path))
+        PathPattern::try_from(pattern.to_owned()).unwrap().matches(path)
     }
 
     #[test]
@@ -123,6 +123,8 @@ mod tests {
             ("/**/x/*.css", "/a/x/b/c.css", false),
             ("/admin/users", "/admin;v=1/users/", true),
             ("/", "/", true),
+            ("/users:delete", "/users%3Adelete", true),
+            ("/a%40b", "/a@b", true),
             ("/café", "/caf%C3%A9", true),
         ] {
             assert_eq!(matches(pattern, path), expected, "{pattern} {path}");

@@ -12,6 +12,7 @@ use weft_server::Network;
 
 use crate::{
     fallback::Fallback, filters::Filters, fixed_reply::FixedReply, metrics::RouteStats, quota::Quotas,
+    settings::Header,
 };
 
 /// Its instances change without a new table.
@@ -20,6 +21,8 @@ pub(crate) struct Route {
     pub(crate) summary: weft_proto::admin::Route,
     pub(crate) stats: Arc<RouteStats>,
     pub(crate) denied_origins: Vec<Network>,
+    /// The headers that it matches on.
+    pub(crate) matched_headers: Vec<Header>,
     pub(crate) quotas: Quotas,
     pub(crate) filters: Filters,
     pub(crate) upstreams: Split<Arc<Upstream>>,

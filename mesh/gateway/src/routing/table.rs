@@ -7,7 +7,7 @@ use http::request::Parts;
 use weft_client::schema::Schema;
 use weft_proto::{Error, ErrorKind};
 
-use super::{Route, WrittenRoutes};
+use super::{Route, WrittenRoutes, comparable};
 use crate::{
     planner::BackendId,
     reflection::{Catalog, Shown},
@@ -41,7 +41,7 @@ impl Table {
     pub(crate) fn find(&self, head: &Parts) -> Result<&Arc<Route>, Error> {
         let path = head.uri.path();
         let mut is_covered = false;
-        let written = self.written.first(path, |written| {
+        let written = self.written.first(&comparable(path), |written| {
             is_covered = true;
             written.conditions.unmet(head).is_none()
         });
