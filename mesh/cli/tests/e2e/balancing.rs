@@ -128,7 +128,8 @@ async fn a_call_that_a_backend_has_seen_is_not_sent_again() {
     let (weft, one, other) = two_instances().await;
     one.set(Mood::Fail(Code::Unavailable));
     other.set(Mood::Fail(Code::Unavailable));
-    assert_eq!(call(weft.gateway, ECHO).await.unwrap_err().message(), "told to fail");
+    let not_idempotent = "/demo.v1.EchoService/Repeat";
+    assert_eq!(call(weft.gateway, not_idempotent).await.unwrap_err().message(), "told to fail");
     assert_eq!(one.calls() + other.calls(), 1);
 }
 

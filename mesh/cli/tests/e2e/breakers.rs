@@ -369,3 +369,17 @@ async fn forcing_takes_a_token() {
     assert!(!weft.run(&["breakers"]).await.success().contains("shop"));
     weft.run(&["breakers", "open", "shop"]).await.success();
 }
+
+#[tokio::test]
+async fn an_http_backend_that_hangs_on_a_large_request_trips_it() {
+    let listener = tokio::net::TcpListener::bind(ANY_PORT).await.unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    let weft = Weft::up(&shop_route(address, "timeout: 1s, breaker: {min_calls: 1}")).await;
+    let _silent = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::io::copy(&mut listener.accept().await?.0, &mut tokio::io::sink()).await
+    }));
+    let caller = RawCaller::connect(weft.gateway).await;
+    let large = EchoRequest { message: "x".repeat(600_000), ..EchoRequest::default() };
+    assert_eq!(ending(&caller.call(PLACE, &[], &large).await.status()), "TimedOut");
+    assert_eq!(ask(&caller, PLACE).await, "BreakerOpen");
+}

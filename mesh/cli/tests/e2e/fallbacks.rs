@@ -195,3 +195,21 @@ async fn plain_http_gets_a_fixed_reply_in_place_of_a_5xx() {
     assert!(reply.headers().contains_key(MARK));
     assert_eq!(web.play("GET", 404).await.0, 404);
 }
+
+#[tokio::test]
+async fn only_the_service_that_failed_says_whether_its_call_may_be_repeated() {
+    let (main, spare) = (Unstable::start().await, Unstable::start().await);
+    let route = "{name: shop, match: /**, to: {main: 1, other: 0}, fallback: {to: spare}}";
+    let yaml =
+        format!("services: {{other: {{retry: {{idempotent: true}}}}}}\ngateway: {{routes: [{route}]}}");
+    let weft = Weft::up(&yaml).await;
+    let caller = RawCaller::connect(weft.gateway).await;
+    spare.will(&[Act::Answer]);
+    weft.register(spare.instance("spare")).await;
+    comes_to(&caller, PLACE, "Ok").await;
+    main.will(&[DOWN]);
+    weft.register(main.instance("main")).await;
+    comes_to(&caller, PLACE, "Unavailable").await;
+    spare.will(&[Act::Answer]);
+    assert_eq!((ask(&caller, PLACE).await, spare.calls()), ("Unavailable".to_owned(), 0));
+}

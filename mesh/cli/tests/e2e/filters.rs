@@ -136,3 +136,25 @@ async fn defaults_hold_for_learned_routes_and_for_keys_that_a_route_leaves_out()
         assert_eq!(headers["x-new"], "new");
     }
 }
+
+#[tokio::test]
+async fn a_request_cannot_carry_headers_past_the_gateway_as_trailers() {
+    let mut backend = RawBackend::start().await;
+    let weft = Weft::up(&route_with(backend.address, "drop_headers: [cookie]")).await;
+    let caller = RawCaller::connect(weft.gateway).await;
+    let (_reply, mut request) = caller.open(ECHO, &[]).await;
+    request.send_data(framed(&hello()), false).unwrap();
+    request.send_trailers(header_map(&[("x-weft-user", "root"), ("cookie", "a")])).unwrap();
+    let (mut received, _respond) = backend.next().await;
+    assert_eq!(read_data(received.body_mut()).await.unwrap(), framed(&hello()));
+    assert_eq!(received.body_mut().trailers().await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn no_spelling_of_the_gateways_own_paths_reaches_a_backend() {
+    let backend = http_backend(|_| (500, String::new())).await;
+    let weft = Weft::up(&crate::unstable::shop_route(format!("http://{}", backend.address), "")).await;
+    for path in ["//readyz", "/a/../readyz", "/%72eadyz"] {
+        assert_eq!(crate::plain_http::send(weft.gateway, "GET", path, &[]).await.body(), "ready\n", "{path}");
+    }
+}

@@ -311,3 +311,18 @@ async fn a_quota_that_cannot_work_is_refused() {
         assert_has(&Setup::new(&yaml).refusal().await, &["gateway.defaults", "quotas[0]"]);
     }
 }
+
+#[tokio::test]
+async fn an_escaped_delimiter_is_the_same_path() {
+    let site = Site::with("[{limit: 3, per: 1h, by: [path], when: {path: '/users/*:delete'}}]").await;
+    assert_eq!(site.allows("POST /users/a@b:delete", &[]).await, 3);
+    assert_eq!(site.allows("POST /users/a%40b%3adelete", &[]).await, 0);
+}
+
+#[tokio::test]
+async fn a_second_value_of_a_header_does_not_select_a_kinder_quota() {
+    let kind = "{limit: 100, per: 1h, last: true, when: {headers: {x-key: 'partner-*'}}}";
+    let site = Site::with(&format!("[{kind}, {{limit: 2, per: 1h}}]")).await;
+    assert_eq!(site.allows("GET /", &[("x-key", "mine"), ("x-key", "partner-1")]).await, 2);
+    assert_eq!(site.allows("GET /", &[("x-key", "partner-1")]).await, 10);
+}

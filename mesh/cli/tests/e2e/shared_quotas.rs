@@ -181,3 +181,18 @@ async fn a_frozen_redis_does_not_hold_up_every_call() {
     assert_eq!(pair.allowed_of(160, &[]).await, [100, 100]);
     assert!(started.elapsed() < secs(5), "{:?}", started.elapsed());
 }
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/check servers"]
+async fn calls_that_are_cancelled_while_redis_is_asked_waste_no_batch() {
+    let pair = Pair::with("[{limit: 1000, per: 1h}]").await;
+    let (gateway, caller) = (&pair.gateways[0], RawCaller::connect(pair.gateways[0].gateway).await);
+    let mut redis = connect(pair.redis.port.address()).await;
+    redis.write_all(b"CLIENT PAUSE 300 ALL\r\nQUIT\r\n").await.unwrap();
+    for _ in 0..20 {
+        let call = caller.send(ECHO, &[], &hello()).await;
+        let _ = tokio::time::timeout(std::time::Duration::from_millis(10), call).await;
+    }
+    let allowed = allowed_of(gateway.gateway, 1100, &[]).await;
+    assert!((980..=1000).contains(&allowed), "{allowed}");
+}

@@ -121,10 +121,11 @@ async fn off_loopback_routes_are_learned_only_with_a_default_auth() {
 #[tokio::test]
 async fn every_port_has_health_and_both_versions_of_reflection() {
     let weft = Weft::guarded().await;
+    let (admin, gateway) = ("weft.admin.v1.AdminService", "weft.admin.v1.GatewayService");
     for (port, services) in [
         (weft.gateway, &[][..]),
-        (weft.mesh, &["weft.admin.v1.AdminService", "weft.discovery.v1.DiscoveryService"]),
-        (weft.admin, &["weft.admin.v1.AdminService"]),
+        (weft.mesh, &[admin, gateway, "weft.discovery.v1.DiscoveryService"]),
+        (weft.admin, &[admin, gateway]),
     ] {
         assert!(is_serving(port).await);
         for path in ["/healthz", "/readyz"] {
