@@ -9,7 +9,10 @@ use futures_util::future::join_all;
 use h2::Reason;
 use tokio::io::AsyncReadExt;
 
-use crate::support::{frames::Frame, *};
+use crate::{
+    support::{frames::Frame, *},
+    unstable::{PLACE, shop},
+};
 
 async fn two_instances() -> (Weft, Backend, Backend) {
     let (good, bad) = (Backend::start("good"), Backend::start("bad"));
@@ -125,11 +128,11 @@ async fn a_call_beyond_a_goaway_goes_to_another_instance() {
 
 #[tokio::test]
 async fn a_call_that_a_backend_has_seen_is_not_sent_again() {
-    let (weft, one, other) = two_instances().await;
+    let (one, other) = (shop("one"), shop("other"));
+    let weft = Weft::up(&route_all_to(&[one.address, other.address])).await;
     one.set(Mood::Fail(Code::Unavailable));
     other.set(Mood::Fail(Code::Unavailable));
-    let not_idempotent = "/demo.v1.EchoService/Repeat";
-    assert_eq!(call(weft.gateway, not_idempotent).await.unwrap_err().message(), "told to fail");
+    assert_eq!(call(weft.gateway, PLACE).await.unwrap_err().message(), "told to fail");
     assert_eq!(one.calls() + other.calls(), 1);
 }
 
