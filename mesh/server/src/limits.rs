@@ -28,8 +28,9 @@ pub struct Limits {
     #[serde(deserialize_with = "units::positive_duration")]
     pub idle_time: Duration,
     /// When a connection is asked to move on, so that a load balancer can spread callers anew.
+    /// Never by default, since a busy tonic client can fail calls that it had queued when it is asked.
     #[serde(deserialize_with = "units::positive_duration")]
-    pub connection_age: Duration,
+    pub connection_age: Option<Duration>,
 }
 
 impl Default for Limits {
@@ -43,7 +44,7 @@ impl Default for Limits {
             buffered: 512 << 20,
             handshake_time: Duration::from_secs(10),
             idle_time: Duration::from_secs(5 * 60),
-            connection_age: Duration::from_secs(60 * 60),
+            connection_age: None,
         }
     }
 }

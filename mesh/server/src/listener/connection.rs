@@ -63,10 +63,10 @@ pub(super) async fn supervise<H: Handler>(context: Arc<Context<H>>, arrival: Arr
     let served = tokio::spawn(serve(context.clone(), arrival, account, activity.clone(), leave));
     let overstayed = async {
         // gRFC A9's jitter keeps connections that came together from leaving together.
-        let age = context.limits.connection_age.mul_f64(0.9 + fastrand::f64() / 5.0);
+        let age = context.limits.connection_age.map(|age| age.mul_f64(0.9 + fastrand::f64() / 5.0));
         tokio::select! {
             () = drain.started() => {}
-            () = time::sleep(age) => {}
+            () = time::sleep(age.unwrap_or_default()), if age.is_some() => {}
             () = activity.quiet_for(context.limits.idle_time) => {}
         }
         let _ = ask_to_leave.send(());
