@@ -5,6 +5,7 @@ use std::{env, error::Error, fs, path::Path};
 const CONTRACTS: &[&str] = &[
     "weft/admin/v1/admin.proto",
     "weft/admin/v1/gateway.proto",
+    "weft/config/v1/config.proto",
     "weft/discovery/v1/discovery.proto",
     "demo/v1/echo.proto",
 ];
@@ -38,5 +39,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     builder.compile_fds(compiler.file_descriptor_set())?;
+    compile_encoded_config_server(&compiler)
+}
+
+/// A second server for `ConfigService`, whose busiest replies are encoded ahead.
+fn compile_encoded_config_server(compiler: &protox::Compiler) -> Result<(), Box<dyn Error>> {
+    let folder = Path::new(&env::var("OUT_DIR")?).join("encoded");
+    fs::create_dir_all(&folder)?;
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .build_client(false)
+        .out_dir(folder)
+        .extern_path(".weft.config.v1", "crate::config")
+        .extern_path(".weft.config.v1.GetConfigResponse", "crate::Encoded")
+        .extern_path(".weft.config.v1.WatchResponse", "crate::Encoded")
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -56,6 +56,7 @@ error_table! {
     MalformedCall       "A0004" "MALFORMED_CALL"        Internal          400 "The path or a header is malformed",
     Cancelled           "A0005" "CANCELLED"             Cancelled         499 "The caller gave up",
     NotGrpc             "A0006" "NOT_GRPC"              Internal          415 "The service takes only gRPC",
+    Conflict            "A0007" "CONFLICT"              Aborted           409 "Somebody else changed it first",
     RegistrationRefused "A0100" "REGISTRATION_REFUSED"  InvalidArgument   400 "Registration refused",
     LeaseEnded          "A0101" "LEASE_ENDED"           NotFound          404 "The lease ran out: register again",
     LeaseReplaced       "A0102" "LEASE_REPLACED"        Aborted           409 "A newer registration holds the id",
@@ -75,6 +76,9 @@ error_table! {
     BackendFailed       "C0110" "BACKEND_FAILED"        Unavailable       502 "The call to the backend failed",
     NoRoute             "C0111" "NO_ROUTE"              Unimplemented     404 "No such route",
     NoInstance          "C0112" "NO_INSTANCE"           Unavailable       503 "No instance is serving",
+    SourceFailed        "C0200" "SOURCE_FAILED"         Unavailable       503 "A source of config cannot be read",
+    ConfigBroken        "C0201" "CONFIG_BROKEN"         FailedPrecondition 500 "A config file or a placeholder is broken",
+    CannotDecrypt       "C0202" "CANNOT_DECRYPT"        FailedPrecondition 500 "A value cannot be decrypted",
 }
 
 impl ErrorKind {

@@ -1,13 +1,15 @@
 //! Weft's gRPC contracts, the names that they carry, and the table of its errors.
 
+mod encoded;
 mod error;
 mod name;
 mod page;
 pub mod units;
 
+pub use encoded::Encoded;
 pub use error::{Error, ErrorKind};
 pub use name::{NameError, ServiceName, parse_name};
-pub use page::page;
+pub use page::{page, page_size};
 
 /// The descriptors of every contract here, with their imports, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -16,6 +18,17 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod admin {
     tonic::include_proto!("weft.admin.v1");
+}
+
+/// `weft.config.v1`: the config service.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod config {
+    tonic::include_proto!("weft.config.v1");
+
+    /// The server that Weft runs. `GetConfig` and `Watch` reply with [`crate::Encoded`].
+    pub mod encoded {
+        tonic::include_proto!("encoded/weft.config.v1");
+    }
 }
 
 /// `weft.discovery.v1`: the registry.

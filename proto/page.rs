@@ -7,16 +7,21 @@ const MAX_PAGE_SIZE: usize = 1000;
 /// Well under the 4 MiB that gRPC clients accept by default.
 const MAX_PAGE_BYTES: usize = 1 << 20;
 
+/// The number of items on a page, for a request's `page_size`.
+pub fn page_size(asked: i32) -> usize {
+    match usize::try_from(asked) {
+        Ok(0) | Err(_) => DEFAULT_PAGE_SIZE,
+        Ok(size) => size.min(MAX_PAGE_SIZE),
+    }
+}
+
 /// Takes one page from `items`, and gives it with the next page's token: the key of its last item.
 pub fn page<T: Message>(
     items: impl Iterator<Item = T>,
     page_size: i32,
     key: impl Fn(&T) -> &str,
 ) -> (Vec<T>, String) {
-    let size = match usize::try_from(page_size) {
-        Ok(0) | Err(_) => DEFAULT_PAGE_SIZE,
-        Ok(size) => size.min(MAX_PAGE_SIZE),
-    };
+    let size = self::page_size(page_size);
     let (mut page, mut bytes) = (Vec::new(), 0);
     for item in items {
         if let Some(last) = page.last()

@@ -46,6 +46,19 @@ need_python() {
   PATH=$venv/bin:$PATH
 }
 
+# need_spring PROJECT. Builds server.jar and app.jar. The sums of the sources mark a build that finished.
+need_spring() {
+  local folder=$tools/spring sums
+  has javac || apt_install default-jdk-headless
+  sums=$(find "$1" -type f -exec cksum {} + | sort)
+  if ! cmp -s - "$folder/sources" <<<"$sums"; then
+    has mvn || apt_install maven
+    rm -rf "$folder"
+    mvn --batch-mode --quiet --file "$1/pom.xml" package
+    echo "$sums" >"$folder/sources"
+  fi
+}
+
 has_rust_linters() { cargo clippy --version &>/dev/null && cargo fmt --version &>/dev/null; }
 
 need_rust_linters() {

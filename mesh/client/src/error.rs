@@ -19,6 +19,12 @@ pub enum Error {
     /// The mesh refused the registration.
     #[error("the mesh refused the registration: {}", .0.message())]
     Refused(Box<tonic::Status>),
+    /// The mesh gave no config.
+    #[error("cannot get the config: {}", .0.message())]
+    Config(Box<tonic::Status>),
+    /// The config does not fit the application's type, or fails its check.
+    #[error("the config cannot be used: {0}")]
+    InvalidConfig(String),
     /// The listener has no address.
     #[error(transparent)]
     Listener(#[from] std::io::Error),

@@ -9,10 +9,12 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The modules are what Weft's gateway shares with this client. Applications do not need them.
+//! [`config`] gives an application its settings. The other modules are what Weft's gateway shares with
+//! this client. Applications do not need them.
 
 pub mod call;
 mod channel;
+pub mod config;
 pub mod directory;
 mod error;
 mod follower;
@@ -23,6 +25,7 @@ pub mod schema;
 pub mod transport;
 
 pub use channel::Channel;
+pub use config::Config;
 pub use error::Error;
 pub use mesh::{Control, DEFAULT_MESH, Mesh, MeshBuilder};
 pub use registration::{Registered, Registration};

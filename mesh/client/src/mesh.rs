@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 use weft_proto::{
     ServiceName,
+    config::config_service_client::ConfigServiceClient,
     discovery::{Protocol, discovery_service_client::DiscoveryServiceClient},
 };
 use weft_wire::{Address, AddressGuard};
@@ -130,6 +131,11 @@ impl Mesh {
     /// A client of the registry.
     pub fn discovery(&self) -> DiscoveryServiceClient<Control> {
         DiscoveryServiceClient::new(self.control()).max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    /// A client of the config service. [`Mesh::config`] is the easy way to read from it.
+    pub fn config_service(&self) -> ConfigServiceClient<Control> {
+        ConfigServiceClient::new(self.control()).max_decoding_message_size(MAX_REPLY_BYTES)
     }
 
     pub(crate) fn transport(&self) -> &Transport {

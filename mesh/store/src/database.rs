@@ -45,7 +45,8 @@ impl Database {
         Ok(Self { pool, postgres_url: Some(url.into()) })
     }
 
-    pub(crate) fn is_postgres(&self) -> bool {
+    /// Whether other replicas can share it.
+    pub fn is_postgres(&self) -> bool {
         self.postgres_url.is_some()
     }
 

@@ -11,7 +11,7 @@ mod store;
 
 pub use database::Database;
 pub use error::StoreError;
-pub use ledger::{Feed, Key, Ledger, Transaction, Update, View};
+pub use ledger::{Feed, Key, Ledger, Statement, Transaction, Update, View};
 pub use migrate::Migration;
 pub use redis_link::RedisLink;
 pub use rows::for_rows;

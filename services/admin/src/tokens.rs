@@ -9,7 +9,7 @@ use weft_proto::{
     admin::{Token, TokenKind, admin_service_server::AdminServiceServer},
     parse_name,
 };
-use weft_server::control::{Authenticator, Identity, Services};
+use weft_server::control::{Authenticator, Identity, KnownServices, Services};
 use weft_store::{Key, Ledger, Store, StoreError, Transaction};
 
 use crate::{DeclaredTokens, grpc};
@@ -17,6 +17,8 @@ use crate::{DeclaredTokens, grpc};
 /// Each token is stored under both groups.
 const BY_NAME: &str = "name";
 const BY_FINGERPRINT: &str = "fingerprint";
+/// The services that have had a token. They stay, so that revoking one does not open its config to others.
+const SERVICES: &str = "service";
 const MAX_TOKENS: usize = 100_000;
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -105,6 +107,9 @@ impl Tokens {
                 );
             }
             transaction.put(Key::new(BY_FINGERPRINT, &record.fingerprint), record.clone());
+            if !record.token.service.is_empty() {
+                transaction.put(Key::new(SERVICES, &record.token.service), Record::default());
+            }
             transaction.put(name, record);
             Ok(())
         };
@@ -135,6 +140,17 @@ impl Tokens {
     fn find(&self, fingerprint: &str) -> Option<Token> {
         let stored = || Some(self.stored.read().get(&Key::new(BY_FINGERPRINT, fingerprint))?.token.clone());
         self.declared.get(fingerprint).cloned().or_else(stored)
+    }
+}
+
+impl KnownServices for Tokens {
+    fn contains(&self, service: &str) -> bool {
+        self.stored.read().get(&Key::new(SERVICES, service)).is_some()
+            || !service.is_empty() && self.declared.values().any(|token| token.service == service)
+    }
+
+    fn revision(&self) -> u64 {
+        self.stored.read().revision
     }
 }
 

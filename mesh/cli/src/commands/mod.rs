@@ -1,8 +1,10 @@
 //! The command line.
 
 mod breakers;
+mod config;
 mod demo;
 mod instance;
+pub(crate) mod keys;
 mod register;
 mod routes;
 mod run;
@@ -53,6 +55,11 @@ enum Command {
     Routes(routes::Routes),
     /// List forced breakers, or force one open or closed
     Breakers(breakers::Breakers),
+    /// Read, publish, compare and roll back config, and encrypt its secrets
+    #[command(subcommand)]
+    Config(config::Config),
+    /// List and rotate the keys that secrets are encrypted with
+    Keys(keys::Keys),
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
@@ -82,6 +89,8 @@ impl Cli {
             Command::Services(services) => services.run(remote).await?,
             Command::Routes(routes) => routes.run(remote).await?,
             Command::Breakers(breakers) => breakers.run(remote).await?,
+            Command::Config(config) => config.run(remote).await?,
+            Command::Keys(keys) => keys.run()?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
             Command::Demo(demo) => demo.run().await?,
         }

@@ -19,7 +19,7 @@ use nix::{
 use tokio::process::Command;
 use weft_client::Registered;
 
-use super::{Remote, instance::InstanceOptions};
+use super::{Remote, config::environment::ConfigEnvironment, instance::InstanceOptions};
 use crate::signals::Signals;
 
 const STOPS: [Signal; 2] = [Signal::SIGTERM, Signal::SIGINT];
@@ -39,6 +39,8 @@ pub(super) struct Run {
     host: Option<String>,
     #[command(flatten)]
     options: InstanceOptions,
+    #[command(flatten)]
+    config: ConfigEnvironment,
     /// The server's command
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -46,13 +48,19 @@ pub(super) struct Run {
 
 impl Run {
     pub(super) async fn run(self, remote: &Remote) -> anyhow::Result<ExitCode> {
+        let variables = self.config.variables(remote, &self.service).await?;
         let (mesh, mut signals) = (remote.connect()?, Signals::catch(&[&STOPS[..], &OTHERS].concat())?);
         let (program, arguments) = self.command.split_first().context("no command")?;
         // In a group of its own, the server gets Ctrl-C once, and only after it has left the registry.
         // Reading the terminal from there would stop it.
         let input = if std::io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() };
-        let child =
-            Command::new(program).args(arguments).stdin(input).process_group(0).kill_on_drop(true).spawn();
+        let child = Command::new(program)
+            .args(arguments)
+            .envs(variables)
+            .stdin(input)
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn();
         let mut child = child.with_context(|| format!("cannot start {}", program.display()))?;
         let group = Pid::from_raw(child.id().context("the server has no process id")?.try_into()?);
 

@@ -9,7 +9,15 @@ use super::{Settings, placeholders};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
+pub(crate) const DEFAULT_FILE: &str = "weft.yaml";
+
 impl Settings {
+    /// From the file that is named, or else from the default one if that is there.
+    pub(crate) fn find(path: Option<&Path>) -> anyhow::Result<Self> {
+        let path = path.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.symlink_metadata().is_ok()));
+        Ok(path.map(Self::load).transpose()?.unwrap_or_default())
+    }
+
     pub(crate) fn load(path: &Path) -> anyhow::Result<Self> {
         Self::parse(&read(path)?, &|name| std::env::var(name).ok())
             .map_err(|fault| anyhow!("{}:{fault}", path.display()))

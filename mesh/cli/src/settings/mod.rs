@@ -19,6 +19,8 @@ use weft_proto::{ServiceName, discovery::ServicePolicy, units};
 use weft_server::Limits;
 use weft_store::RedisLink;
 
+pub(crate) use self::load::DEFAULT_FILE;
+
 /// Long enough for a load balancer to notice that the process is not ready.
 const NETWORK_SHUTDOWN_DELAY: Duration = Duration::from_secs(5);
 
@@ -28,6 +30,9 @@ pub(crate) struct Settings {
     pub(crate) data: PathBuf,
     pub(crate) database: DatabaseUrl,
     pub(crate) redis: RedisUrl,
+    keys: Option<PathBuf>,
+    #[serde(deserialize_with = "units::section")]
+    pub(crate) config: weft_config::Settings,
     #[serde(deserialize_with = "units::section")]
     pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
     #[serde(deserialize_with = "units::section")]
@@ -82,6 +87,8 @@ impl Default for Settings {
             data: "./weft-data".into(),
             database: DatabaseUrl::default(),
             redis: RedisUrl::default(),
+            keys: None,
+            config: weft_config::Settings::default(),
             services: BTreeMap::new(),
             listen: Listen::default(),
             zone: String::new(),
@@ -110,6 +117,16 @@ impl Default for Shutdown {
 }
 
 impl Settings {
+    /// Replicas must share their keys, so with PostgreSQL there is no default.
+    pub(crate) fn key_file(&self) -> Option<PathBuf> {
+        self.keys.clone().or_else(|| self.own_key_file())
+    }
+
+    /// The key file that the first start makes.
+    pub(crate) fn own_key_file(&self) -> Option<PathBuf> {
+        (self.keys.is_none() && self.database.0.is_none()).then(|| self.data.join("keys.json"))
+    }
+
     /// How long to serve on after SIGTERM.
     pub(crate) fn shutdown_delay(&self) -> Duration {
         let is_local = self.listen.all().iter().all(|(_, address)| address.is_loopback());
@@ -139,6 +156,7 @@ impl Settings {
         for (service, policy) in &self.services {
             Policy::new(policy).map_err(|fault| format!("services.{service}.{fault}"))?;
         }
+        self.config.check()?;
         self.gateway.check()
     }
 }

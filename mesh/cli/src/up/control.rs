@@ -6,14 +6,19 @@ use anyhow::{Context, ensure};
 use prometheus_client::registry::Registry;
 use weft_admin::Tokens;
 use weft_client::Mesh;
+use weft_config::Config;
 use weft_discovery::Discovery;
+use weft_keys::KeyKind;
 use weft_proto::admin::TokenKind;
 use weft_server::control::{Authenticator, Door, Identity, Services};
 use weft_store::Store;
 use weft_wire::AddressGuard;
 
 use super::{Role, Up};
-use crate::settings::{ListenAddress, Settings};
+use crate::{
+    commands::{Remote, keys},
+    settings::{ListenAddress, Settings},
+};
 
 pub(super) struct Control {
     /// For the mesh port.
@@ -23,6 +28,7 @@ pub(super) struct Control {
     authenticator: Arc<dyn Authenticator>,
     has_admin_token: bool,
     pub(super) discovery: Option<Arc<Discovery>>,
+    config: Option<Config>,
     _store: Option<Store>,
 }
 
@@ -30,6 +36,7 @@ impl Control {
     pub(super) async fn start(
         up: &Up,
         settings: &Settings,
+        remote: &Remote,
         guard: AddressGuard,
         metrics: &mut Registry,
     ) -> anyhow::Result<Self> {
@@ -39,12 +46,13 @@ impl Control {
             authenticator: Arc::new(settings.tokens.clone()),
             has_admin_token: settings.tokens.has_admin(),
             discovery: None,
+            config: None,
             _store: None,
         };
         if !up.runs(Role::Discovery) && !settings.services.is_empty() {
             tracing::warn!("`services` counts only in the settings of the process that runs discovery");
         }
-        if !up.runs(Role::Discovery) && !up.runs(Role::Admin) {
+        if !up.runs_control() {
             return Ok(control);
         }
         let (store, place) = match &settings.database.0 {
@@ -58,16 +66,38 @@ impl Control {
         }
         if up.runs(Role::Discovery) {
             let keeps_idle_claims = needs_tokens(settings, settings.listen.mesh);
-            let discovery =
-                Discovery::start(&store, weft_discovery::Options { guard, keeps_idle_claims }, metrics)
-                    .await
-                    .context(place)?;
+            let discovery = Discovery::start(
+                &store,
+                weft_discovery::Options { guard: guard.clone(), keeps_idle_claims },
+                metrics,
+            )
+            .await
+            .context(place)?;
             control.services = discovery.serve(control.services);
             discovery
                 .set_policies(settings.services.clone())
                 .await
                 .context("services: cannot store the policies")?;
             control.discovery = Some(Arc::new(discovery));
+        }
+        if up.runs(Role::Config) {
+            if let Some(path) = settings.own_key_file().filter(|path| path.symlink_metadata().is_err()) {
+                keys::edit(&path, |ring| Ok(_ = ring.add(KeyKind::Shared)))?;
+            }
+            let elsewhere = || settings.config.needs_registry().then(|| remote.connect());
+            let mesh =
+                control.in_process(Role::Discovery, "config", TokenKind::Reader).map(Ok).or_else(elsewhere);
+            let around = weft_config::Surroundings {
+                data: settings.data.clone(),
+                keys: settings.key_file(),
+                settings_file: up.settings_file(),
+                services: Arc::new(tokens.clone()),
+                mesh: mesh.transpose()?,
+                guard,
+            };
+            let config = Config::start(&store, &settings.config, around, metrics).await?;
+            control.services = config.serve(control.services);
+            control.config = Some(config);
         }
         Ok(Self {
             has_admin_token: tokens.has_admin(),
@@ -100,10 +130,11 @@ impl Control {
         Ok(Door::Tokens(self.authenticator.clone()))
     }
 
-    /// The mesh for another role of this process, if discovery runs here.
-    pub(super) fn in_process(&self, name: &str, kind: TokenKind) -> Option<Mesh> {
+    /// The mesh for another role of this process, if the role that it needs runs here.
+    pub(super) fn in_process(&self, needed: Role, name: &str, kind: TokenKind) -> Option<Mesh> {
         let identity = Identity { name: format!("({name})"), kind, service: None };
-        self.discovery.as_ref().map(|_| Mesh::in_process(self.services.in_process(identity)))
+        let is_here = if needed == Role::Config { self.config.is_some() } else { self.discovery.is_some() };
+        is_here.then(|| Mesh::in_process(self.services.in_process(identity)))
     }
 }
 

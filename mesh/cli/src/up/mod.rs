@@ -5,11 +5,9 @@ mod control;
 mod node;
 mod ports;
 mod reload;
+mod routes;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use clap::{Args, ValueEnum};
 use nix::sys::{
@@ -21,9 +19,11 @@ use weft_gateway::Stage;
 use weft_server::Limits;
 
 use self::{node::Node, reload::Reloader};
-use crate::{commands::Remote, settings::Settings, signals::Signals};
-
-const DEFAULT_SETTINGS: &str = "weft.yaml";
+use crate::{
+    commands::Remote,
+    settings::{DEFAULT_FILE, Settings},
+    signals::Signals,
+};
 
 #[derive(Args)]
 pub(crate) struct Up {
@@ -42,6 +42,7 @@ pub(crate) struct Up {
 enum Role {
     Gateway,
     Discovery,
+    Config,
     Admin,
 }
 
@@ -50,15 +51,18 @@ impl Up {
         self.only.is_empty() || self.only.contains(&role)
     }
 
-    fn settings_file(&self) -> Option<&Path> {
-        self.config
-            .as_deref()
-            .or(Some(Path::new(DEFAULT_SETTINGS)).filter(|path| path.symlink_metadata().is_ok()))
+    /// All roles but the gateway keep state, and serve on the mesh port.
+    fn runs_control(&self) -> bool {
+        self.only.is_empty() || self.only.iter().any(|role| *role != Role::Gateway)
+    }
+
+    fn settings_file(&self) -> PathBuf {
+        self.config.clone().unwrap_or(DEFAULT_FILE.into())
     }
 
     pub(crate) async fn run(self, remote: &Remote, stages: Vec<Arc<dyn Stage>>) -> anyhow::Result<()> {
-        let reloader = Reloader::new(self.config.clone().unwrap_or(DEFAULT_SETTINGS.into()))?;
-        let settings: Settings = self.settings_file().map(Settings::load).transpose()?.unwrap_or_default();
+        let reloader = Reloader::new(self.settings_file())?;
+        let settings = Settings::find(self.config.as_deref())?;
         let mut stops = Signals::stops()?;
         let node = tokio::select! {
             node = Node::start(&self, &settings, remote, stages, reloader) => node?,

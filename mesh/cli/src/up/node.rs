@@ -2,10 +2,12 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
+    pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use futures_util::{FutureExt, future};
 use prometheus_client::registry::Registry;
 use tokio::{net::TcpListener, task::JoinSet, time};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +23,7 @@ use weft_server::{
 use weft_store::RedisLink;
 use weft_wire::AddressGuard;
 
-use super::{Up, control::Control, fit_open_files, ports::Ports, reload::Reloader};
+use super::{Role, Up, control::Control, fit_open_files, ports::Ports, reload::Reloader, routes::Routes};
 use crate::{commands::Remote, demo, settings::Settings};
 
 /// How long the gateway keeps callers waiting at its start, rather than refuse them for want of routes.
@@ -56,14 +58,15 @@ impl Node {
         );
         let (health, mut metrics, published) =
             (Health::starting().await, Registry::with_prefix("weft"), Arc::new(OnceLock::new()));
-        let control = Control::start(up, settings, guard.clone(), &mut metrics).await?;
-        let mesh_for = |name, kind| control.in_process(name, kind).map_or_else(|| remote.connect(), Ok);
+        let control = Control::start(up, settings, remote, guard.clone(), &mut metrics).await?;
+        let mesh_for =
+            |role, name, kind| control.in_process(role, name, kind).map_or_else(|| remote.connect(), Ok);
 
         let (gateway_drain, drain_of_gateway) = drain();
         let mut started = None;
         if let Some(listener) = ports.gateway {
             let around = Surroundings {
-                mesh: mesh_for("gateway", TokenKind::Gateway)?,
+                mesh: mesh_for(Role::Discovery, "gateway", TokenKind::Gateway)?,
                 guard,
                 zone: settings.zone.clone(),
                 is_on_loopback: settings.listen.gateway.is_loopback(),
@@ -108,26 +111,46 @@ impl Node {
         let (stop_demo, mut demo) = (CancellationToken::new(), JoinSet::new());
         for version in ["v1", "v2"].into_iter().filter(|_| up.demo) {
             demo.spawn(
-                demo_instance(mesh_for("demo", TokenKind::Service)?, version, stop_demo.clone()).await?,
+                demo_instance(
+                    mesh_for(Role::Discovery, "demo", TokenKind::Service)?,
+                    version,
+                    stop_demo.clone(),
+                )
+                .await?,
             );
         }
 
+        let (mut chores, mut routes) = (JoinSet::new(), None);
         if let Some((gateway, pipeline, listener)) = started {
-            let _ = time::timeout(WARM_UP, warm_up(&gateway, up.demo)).await;
+            let routes = routes.insert(Arc::new(Routes::new(gateway.clone(), &settings.gateway)));
+            if let Some(profiles) = settings.gateway.config_profiles() {
+                let mesh = mesh_for(Role::Config, "gateway", TokenKind::Gateway)?;
+                chores.spawn(routes.clone().follow(&mesh, profiles, &settings.data));
+            }
+            let _ = time::timeout(WARM_UP, routes.complete().then(|()| warm_up(&gateway, up.demo))).await;
+            let (has_routes, stopping) = (routes.complete(), drain_of_gateway.started());
             let workers = Workers::spawn(settings.gateway.workers())?;
             let serving =
                 Serving { workers, limits, proxies: settings.gateway.proxies(), drain: drain_of_gateway };
-            listeners.spawn(listener.serve(pipeline, serving, metrics.sub_registry_with_prefix("gateway")));
+            let serving = listener.serve(pipeline, serving, metrics.sub_registry_with_prefix("gateway"));
+            listeners.spawn(async move {
+                future::select(pin!(has_routes), pin!(stopping)).await;
+                serving.await
+            });
         }
         reloader.register(&mut metrics);
         let _ = published.set(metrics);
 
-        let mut chores = JoinSet::new();
-        chores.spawn(reloader.run(settings.clone(), gateway.clone(), control.discovery.clone()));
-        match gateway.clone().filter(|gateway| !gateway.is_complete()) {
-            Some(gateway) => {
+        chores.spawn(reloader.run(settings.clone(), routes.clone(), control.discovery.clone()));
+        match gateway
+            .clone()
+            .zip(routes)
+            .filter(|(gateway, routes)| !gateway.is_complete() || !routes.is_complete())
+        {
+            Some((gateway, routes)) => {
                 let health = health.clone();
                 chores.spawn(async move {
+                    routes.complete().await;
                     gateway.complete().await;
                     health.set_ready(true).await;
                 });

@@ -18,7 +18,7 @@ pub(super) struct Ports<T> {
 
 impl Ports<Listener> {
     pub(super) fn bind(up: &Up, settings: &Settings) -> anyhow::Result<Self> {
-        let (listen, has_mesh) = (&settings.listen, up.runs(Role::Discovery) || up.runs(Role::Admin));
+        let (listen, has_mesh) = (&settings.listen, up.runs_control());
         Ok(Self {
             gateway: up.runs(Role::Gateway).then(|| bind("gateway", listen.gateway)).transpose()?,
             mesh: has_mesh.then(|| bind("mesh", listen.mesh)).transpose()?,

@@ -13,8 +13,8 @@ use prometheus_client::{
 };
 use tokio::time;
 use weft_discovery::Discovery;
-use weft_gateway::Gateway;
 
+use super::routes::Routes;
 use crate::{settings::Settings, signals::Signals};
 
 /// Polling also sees a file that Kubernetes replaces by swapping a symbolic link.
@@ -48,7 +48,7 @@ impl Reloader {
     pub(super) async fn run(
         mut self,
         started_with: Settings,
-        gateway: Option<Arc<Gateway>>,
+        routes: Option<Arc<Routes>>,
         discovery: Option<Arc<Discovery>>,
     ) {
         let (mut seen, mut unsaved_policies) = (self.stamp, None);
@@ -59,10 +59,7 @@ impl Reloader {
             let mut has_loaded = false;
             if is_asked || is_steady && seen != self.stamp {
                 self.stamp = seen;
-                if let Some(settings) = self.load(&started_with).await {
-                    if let Some(gateway) = &gateway {
-                        gateway.reload(settings.gateway).await;
-                    }
+                if let Some(settings) = self.load(&started_with, routes.as_deref()).await {
                     (unsaved_policies, has_loaded) = (Some(settings.services), true);
                 }
             }
@@ -79,9 +76,14 @@ impl Reloader {
         }
     }
 
-    async fn load(&self, started_with: &Settings) -> Option<Settings> {
+    async fn load(&self, started_with: &Settings, routes: Option<&Routes>) -> Option<Settings> {
         let path = self.path.clone();
-        let loaded = tokio::task::spawn_blocking(move || Settings::load(&path)).await.ok()?;
+        let mut loaded = tokio::task::spawn_blocking(move || Settings::load(&path)).await.ok()?;
+        if let (Ok(settings), Some(routes)) = (&loaded, routes)
+            && let Err(cause) = routes.set_from_file(settings.gateway.clone()).await
+        {
+            loaded = Err(anyhow::anyhow!("together with the routes from the config service: {cause}"));
+        }
         let settings = loaded.inspect_err(|error| {
             self.results.get_or_create(&[("result", "refused")]).inc();
             tracing::error!("kept the last good settings: {error:#}");

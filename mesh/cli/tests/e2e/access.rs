@@ -30,6 +30,23 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.discovery.v1.DiscoveryService/ListForcedBreakers", &KINDS),
     ("/weft.discovery.v1.DiscoveryService/SetOutOfService", &["admin"]),
     ("/weft.discovery.v1.DiscoveryService/ClaimGrpcServices", &["admin", "gateway"]),
+    ("/weft.config.v1.ConfigService/GetConfig", &["admin", "gateway", "service"]),
+    ("/weft.config.v1.ConfigService/Watch", &["admin", "gateway", "service"]),
+    ("/weft.config.v1.ConfigService/GetFile", &["admin", "gateway", "service"]),
+    ("/weft.config.v1.ConfigService/Encrypt", &["admin", "service"]),
+    ("/weft.config.v1.ConfigService/Decrypt", &["admin"]),
+    ("/weft.config.v1.ConfigService/ListWatchers", &["admin"]),
+    ("/weft.config.v1.ConfigService/GetStatus", &["admin"]),
+    ("/weft.config.v1.ConfigService/Publish", &["admin"]),
+    ("/weft.config.v1.ConfigService/DeleteDocument", &["admin"]),
+    ("/weft.config.v1.ConfigService/Rollback", &["admin"]),
+    ("/weft.config.v1.ConfigService/GetDocument", &["admin"]),
+    ("/weft.config.v1.ConfigService/ListDocuments", &["admin"]),
+    ("/weft.config.v1.ConfigService/ListVersions", &["admin"]),
+    ("/weft.config.v1.ConfigService/Diff", &["admin"]),
+    ("/weft.config.v1.ConfigService/ListCommits", &["admin"]),
+    ("/weft.config.v1.ConfigService/PinCommit", &["admin"]),
+    ("/weft.config.v1.ConfigService/Unpin", &["admin"]),
 ];
 
 async fn create_token(weft: &Weft, name: &str, kind: &str) -> String {

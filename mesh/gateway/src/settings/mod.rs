@@ -38,6 +38,31 @@ pub struct GatewaySettings {
     /// The first that matches takes the call.
     #[serde(deserialize_with = "units::section")]
     pub(crate) routes: Vec<RouteSettings>,
+    /// Whether more routes come from the config service.
+    routes_from_config: bool,
+    /// The profiles that it asks for there.
+    #[serde(deserialize_with = "units::section")]
+    profiles: Vec<String>,
+}
+
+/// Routes from elsewhere than the settings file.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ExtraRoutes {
+    #[serde(deserialize_with = "units::section")]
+    routes: Vec<RouteSettings>,
+}
+
+impl ExtraRoutes {
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.routes.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.routes.is_empty()
+    }
 }
 
 impl GatewaySettings {
@@ -49,6 +74,19 @@ impl GatewaySettings {
     /// The load balancers in front.
     pub fn proxies(&self) -> Proxies {
         Proxies { trusted: self.trusted_proxies.clone(), proxy_protocol: self.proxy_protocol.clone() }
+    }
+
+    /// The profiles under which it reads routes from the config service, if it does.
+    pub fn config_profiles(&self) -> Option<&[String]> {
+        self.routes_from_config.then_some(&self.profiles)
+    }
+
+    /// These settings with more routes after their own.
+    pub fn with(&self, extra: &ExtraRoutes) -> Result<Self, String> {
+        // Alone first, so that a fault's place is the one in their own file.
+        Self { routes: extra.routes.clone(), ..self.clone() }.check()?;
+        let both = Self { routes: [&self.routes[..], &extra.routes].concat(), ..self.clone() };
+        both.check().map(|()| both)
     }
 
     /// The part that a reload cannot change.
@@ -66,6 +104,9 @@ impl GatewaySettings {
     pub fn check(&self) -> Result<(), String> {
         if self.workers.is_some_and(|workers| workers.get() > MAX_WORKERS) {
             return Err(format!("gateway.workers: at most {MAX_WORKERS}"));
+        }
+        if !self.routes_from_config && !self.profiles.is_empty() {
+            return Err("gateway.profiles: these count only with routes_from_config".to_owned());
         }
         self.defaults.check_shared().map_err(|cause| format!("gateway.defaults: {cause}"))?;
         let mut names = HashSet::new();

@@ -41,6 +41,15 @@ pub trait Authenticator: Send + Sync + 'static {
     fn revoked(&self, secret: &str) -> BoxFuture<'static, ()>;
 }
 
+/// Knows which services have a token, or once had one.
+pub trait KnownServices: Send + Sync + 'static {
+    /// Whether this is one.
+    fn contains(&self, service: &str) -> bool;
+
+    /// Changes whenever an answer of [`KnownServices::contains`] does.
+    fn revision(&self) -> u64;
+}
+
 /// Who made a request. Handlers get it from [`Caller::of`].
 #[derive(Clone, Debug)]
 pub struct Caller {

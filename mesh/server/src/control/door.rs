@@ -1,12 +1,13 @@
 //! Decides whether a request gets in.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{borrow::Cow, net::IpAddr, sync::Arc};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Uri, header, uri::Authority};
 use weft_proto::{Error, ErrorKind, admin::TokenKind};
 
-use super::{Access, Authenticator, Identity};
+use super::{Access, Authenticator, Identity, services::Rule};
 
 /// How a port treats requests.
 #[derive(Clone)]
@@ -26,9 +27,9 @@ pub(super) struct Admitted {
 }
 
 impl Door {
-    pub(super) fn admit<B>(&self, request: &Request<B>, access: Access) -> Result<Admitted, Error> {
-        let secret = bearer(request.headers());
-        match (self, access, secret) {
+    pub(super) fn admit<B>(&self, request: &Request<B>, rule: Rule) -> Result<Admitted, Error> {
+        let secret = secret(request.headers(), rule.takes_basic);
+        match (self, rule.access, secret.as_deref()) {
             (Self::Loopback(tokens), Access::Anyone, Some(secret)) if tokens.identify(secret).is_some() => {
                 Ok(Admitted::default())
             }
@@ -37,6 +38,10 @@ impl Door {
             }
             (_, Access::Anyone, _) => Ok(Admitted::default()),
             (Self::Public, ..) => Err(ErrorKind::Forbidden.because("this is not served on this port")),
+            (Self::Tokens(_), _, None) if rule.takes_basic => {
+                Err(ErrorKind::Unauthenticated
+                    .because("this port needs a token: send it as the Basic password"))
+            }
             (Self::Tokens(_), _, None) => Err(ErrorKind::Unauthenticated
                 .because("this port needs a token: set WEFT_TOKEN, or send `authorization: Bearer TOKEN`")),
             (Self::Loopback(tokens) | Self::Tokens(tokens), Access::AdminOr(kinds), Some(secret)) => {
@@ -54,13 +59,19 @@ impl Door {
 }
 
 /// An `authorization` header of another shape gives a secret that matches no token.
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+fn secret(headers: &HeaderMap, takes_basic: bool) -> Option<Cow<'_, str>> {
     let parts = headers.get(header::AUTHORIZATION)?.to_str().ok().and_then(|value| value.split_once(' '));
-    Some(
-        parts
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map_or("", |(_, secret)| secret.trim()),
-    )
+    let password = |encoded: &str| {
+        let credentials = String::from_utf8(STANDARD.decode(encoded.trim()).ok()?).ok()?;
+        Some(credentials.split_once(':')?.1.trim().to_owned())
+    };
+    Some(match parts {
+        Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => secret.trim().into(),
+        Some((scheme, encoded)) if takes_basic && scheme.eq_ignore_ascii_case("basic") => {
+            password(encoded).unwrap_or_default().into()
+        }
+        _ => "".into(),
+    })
 }
 
 /// Reaching a loopback port does not prove that the caller is local. A web page can make the browser

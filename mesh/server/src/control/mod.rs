@@ -7,7 +7,7 @@ mod port;
 mod services;
 
 pub use self::{
-    access::{Access, Authenticator, Caller, Identity},
+    access::{Access, Authenticator, Caller, Identity, KnownServices},
     door::Door,
     port::Port,
     services::Services,

@@ -3,7 +3,7 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Request, Response, header::WWW_AUTHENTICATE};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
@@ -14,7 +14,7 @@ use tracing::Instrument;
 use weft_proto::{Error, ErrorKind};
 use weft_wire::{Body, grpc, request_id};
 
-use super::{Caller, Door, Services, cut_off::CutOff};
+use super::{Caller, Door, Services, cut_off::CutOff, services::Rule};
 use crate::{
     DrainWatcher,
     listener::{Handler, Peer},
@@ -49,7 +49,7 @@ impl Port {
 
     /// Whether it has a rule for this path.
     pub fn serves(&self, path: &str) -> bool {
-        self.0.services.rules.contains_key(path)
+        self.0.services.rule(path).is_some()
     }
 }
 
@@ -69,15 +69,20 @@ impl Shared {
     async fn answer(
         &self,
         mut request: Request<Body>,
+        rule: Option<Rule>,
         address: IpAddr,
         id: &HeaderValue,
     ) -> Result<Response<Body>, Error> {
-        let access = self.services.rules.get(request.uri().path());
-        let access =
-            access.ok_or_else(|| ErrorKind::NoRoute.because("this port has no such method or path"))?;
-        let admitted = self.door.admit(&request, *access)?;
+        let rule = rule.ok_or_else(|| ErrorKind::NoRoute.because("this port has no such method or path"))?;
+        let admitted = self.door.admit(&request, rule)?;
         request.extensions_mut().insert(Caller { identity: admitted.identity, address });
-        let Ok(response) = self.services.router.clone().oneshot(request).await;
+        if rule.takes_basic {
+            request.headers_mut().insert(&request_id::HEADER, id.clone());
+        }
+        let Ok(mut response) = self.services.router.clone().oneshot(request).await;
+        if let Some(error) = response.extensions_mut().remove::<Error>() {
+            return Err(error);
+        }
         if let Some(status) =
             Status::from_header_map(response.headers()).filter(|status| status.code() != Code::Ok)
         {
@@ -99,12 +104,10 @@ impl Shared {
         let id = request_id::keep_or_make(request.headers().get(&request_id::HEADER));
         let is_grpc = grpc::is_grpc(request.headers());
         // Only declared paths become labels, so callers cannot add to them.
-        let path = Some(request.uri().path())
-            .filter(|path| self.services.rules.contains_key(*path))
-            .unwrap_or("unknown")
-            .to_owned();
+        let (path, rule) = self.services.rule(request.uri().path()).unzip();
+        let path = path.unwrap_or("unknown").to_owned();
         let span = tracing::debug_span!("request", path, id = request_id::text(&id));
-        let (mut response, code) = match self.answer(request, address, &id).instrument(span).await {
+        let (mut response, code) = match self.answer(request, rule, address, &id).instrument(span).await {
             Ok(response) => {
                 let code = grpc::code_of_http(response.status());
                 (response, code)
@@ -114,6 +117,9 @@ impl Shared {
         self.requests
             .get_or_create(&[("path", path), ("code", grpc::CODE_NAMES[code as usize].to_owned())])
             .inc();
+        if code == Code::Unauthenticated && rule.is_some_and(|rule| rule.takes_basic) {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"weft\""));
+        }
         response.headers_mut().insert(&request_id::HEADER, id);
         response
     }

@@ -23,11 +23,20 @@ const REFLECTION: [&str; 2] =
 const REFLECTION_RULES: &[(&str, Access)] = &[("ServerReflectionInfo", Access::Anyone)];
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Who may call a method or a path.
+#[derive(Clone, Copy)]
+pub(super) struct Rule {
+    pub(super) access: Access,
+    /// Whether the token may come as a Basic password. Browsers resend those unasked, so only paths
+    /// that change nothing take one.
+    pub(super) takes_basic: bool,
+}
+
 /// What a port serves. A method or path without a rule is refused.
 #[derive(Clone, Default)]
 pub struct Services {
     pub(super) router: Router,
-    pub(super) rules: HashMap<Arc<str>, Access>,
+    rules: HashMap<Arc<str>, Rule>,
     names: Vec<&'static str>,
 }
 
@@ -52,7 +61,9 @@ impl Services {
             + 'static,
         S::Future: Send,
     {
-        self.rules.extend(rules.iter().map(|(method, access)| (format!("/{name}/{method}").into(), *access)));
+        for &(method, access) in rules {
+            self.rules.insert(format!("/{name}/{method}").into(), Rule { access, takes_basic: false });
+        }
         self.names.push(name);
         let service = service.map_request(|request: Request<axum::body::Body>| request.map(Body::new));
         self.router = self.router.route_service(&format!("/{name}/{{method}}"), service);
@@ -61,9 +72,24 @@ impl Services {
 
     /// Adds an HTTP path with its rule.
     pub fn http(mut self, path: &str, access: Access, handler: axum::routing::MethodRouter) -> Self {
-        self.rules.insert(path.into(), access);
+        self.rules.insert(path.into(), Rule { access, takes_basic: false });
         self.router = self.router.route(path, handler);
         self
+    }
+
+    /// Adds every path under `/NAME/`, for clients of another protocol that send a Basic password.
+    /// The handler finds its [`Caller`] in the request's extensions, and can refuse with an error
+    /// in the response's. The request's id is in its headers.
+    pub fn http_tree(mut self, name: &str, access: Access, handler: axum::routing::MethodRouter) -> Self {
+        self.rules.insert(format!("/{name}/").into(), Rule { access, takes_basic: true });
+        self.router = self.router.route(&format!("/{name}/{{*rest}}"), handler);
+        self
+    }
+
+    /// The rule of a path, and the path that it was declared for.
+    pub(super) fn rule(&self, path: &str) -> Option<(&str, Rule)> {
+        let tree = || self.rules.get_key_value(path.get(..path.get(1..)?.find('/')? + 2)?);
+        self.rules.get_key_value(path).or_else(tree).map(|(path, rule)| (&**path, *rule))
     }
 
     /// Adds gRPC's health service, `/healthz` (the process runs) and `/readyz` (it should get traffic).

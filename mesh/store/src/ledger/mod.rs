@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::writer::{Write, Writer};
 pub use self::{
-    transaction::Transaction,
+    transaction::{Statement, Transaction},
     view::{Key, View},
 };
 use crate::{Database, StoreError};
@@ -52,6 +52,18 @@ impl<V> Feed<V> {
                 None
             }
             Err(broadcast::error::RecvError::Closed) => std::future::pending().await,
+        }
+    }
+
+    /// Every update that has come, or nothing if some were missed: then read the whole view again.
+    pub fn drain(&mut self) -> Option<Vec<Arc<Update<V>>>> {
+        let mut updates = Some(Vec::new());
+        loop {
+            match self.0.try_recv() {
+                Ok(Some(update)) => updates.iter_mut().for_each(|updates| updates.push(update.clone())),
+                Ok(None) | Err(broadcast::error::TryRecvError::Lagged(_)) => updates = None,
+                Err(_) => return updates,
+            }
         }
     }
 }

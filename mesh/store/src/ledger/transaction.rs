@@ -5,7 +5,12 @@ use std::{
     sync::Arc,
 };
 
+use sqlx::{Any, any::AnyArguments, query::Query};
+
 use super::{Change, Key, View};
+
+/// A SQL statement with its values.
+pub type Statement = Query<'static, Any, AnyArguments>;
 
 /// The latest view, with the changes of the writes that share this commit.
 pub struct Transaction<'a, V> {
@@ -13,11 +18,18 @@ pub struct Transaction<'a, V> {
     changes: BTreeMap<Key, Option<Arc<V>>>,
     growth: HashMap<String, isize>,
     total_growth: isize,
+    statements: Vec<Statement>,
 }
 
 impl<'a, V> Transaction<'a, V> {
     pub(super) fn new(view: &'a View<V>) -> Self {
-        Self { view, changes: BTreeMap::new(), growth: HashMap::new(), total_growth: 0 }
+        Self {
+            view,
+            changes: BTreeMap::new(),
+            growth: HashMap::new(),
+            total_growth: 0,
+            statements: Vec::new(),
+        }
     }
 
     /// The value of a key.
@@ -49,6 +61,11 @@ impl<'a, V> Transaction<'a, V> {
         existed
     }
 
+    /// Runs a statement in the same commit, for data that is too large to hold in memory.
+    pub fn execute(&mut self, statement: Statement) {
+        self.statements.push(statement);
+    }
+
     fn set(&mut self, key: Key, value: Option<Arc<V>>) {
         let growth = isize::from(value.is_some()) - isize::from(self.get(&key).is_some());
         *self.growth.entry(key.group.clone()).or_default() += growth;
@@ -56,7 +73,7 @@ impl<'a, V> Transaction<'a, V> {
         self.changes.insert(key, value);
     }
 
-    pub(super) fn into_changes(self) -> Vec<Change<V>> {
-        self.changes.into_iter().collect()
+    pub(super) fn into_parts(self) -> (Vec<Change<V>>, Vec<Statement>) {
+        (self.changes.into_iter().collect(), self.statements)
     }
 }

@@ -76,12 +76,15 @@ impl<V: Message + Default + 'static> Writer<V> {
         let mut decided = Vec::new();
         let work = async |connection: &mut AnyConnection| {
             self.catch_up(connection, !writes.is_empty()).await?;
-            let (revision, changes) = {
+            let (revision, (changes, statements)) = {
                 let view = self.view.read();
                 let mut transaction = Transaction::new(&view);
                 decided.extend(writes.drain(..).filter_map(|write| (write.0)(Ok(&mut transaction))));
-                (view.revision, transaction.into_changes())
+                (view.revision, transaction.into_parts())
             };
+            for statement in statements {
+                statement.execute(&mut *connection).await?;
+            }
             if !changes.is_empty() {
                 sql::append(connection, self.name, revision, &changes).await?;
                 self.database.notify(connection, self.name).await?;

@@ -1,0 +1,92 @@
+//! What an operator sees of the config service.
+
+use anyhow::ensure;
+use weft_proto::config::*;
+
+use super::{Session, read::shown};
+use crate::{
+    commands::PAGE_SIZE,
+    output::{say, table, time},
+};
+
+impl Session<'_> {
+    pub(super) async fn watchers(&mut self, application: String) -> anyhow::Result<()> {
+        let pages = self.remote.pages(async |page_token| {
+            let request =
+                ListWatchersRequest { application: application.clone(), page_size: PAGE_SIZE, page_token };
+            Ok(self.client.list_watchers(request).await?.map(|page| (page.watchers, page.next_page_token)))
+        });
+        let row = |watcher: Watcher| {
+            let Watcher {
+                application,
+                profiles,
+                label,
+                instance,
+                address,
+                version,
+                latest_version,
+                problem,
+                ..
+            } = watcher;
+            let state = match (&*problem, version == latest_version) {
+                ("", true) => "current".to_owned(),
+                ("", false) => format!("behind {latest_version}"),
+                _ => shown(&problem),
+            };
+            let since = watcher.update_time.map(time).unwrap_or_default();
+            [application, profiles.join(","), label, instance, address, version, since, state]
+        };
+        let header = ["APPLICATION", "PROFILES", "LABEL", "INSTANCE", "ADDRESS", "VERSION", "SINCE", "STATE"];
+        table(header, pages.await?.into_iter().map(row));
+        Ok(())
+    }
+
+    pub(super) async fn status(&mut self) -> anyhow::Result<()> {
+        let GetStatusResponse { sources, broken_files, pins } =
+            self.remote.ask(self.client.get_status(GetStatusRequest {})).await?;
+        let is_well = broken_files.is_empty() && sources.iter().all(|source| source.problem.is_empty());
+        let row = |source: SourceStatus| {
+            let checked = source.check_time.map(time).unwrap_or_default();
+            [
+                source.name,
+                source.location,
+                source.revision,
+                source.file_count.to_string(),
+                checked,
+                source.problem,
+            ]
+        };
+        table(
+            ["SOURCE", "LOCATION", "REVISION", "FILES", "CHECKED", "PROBLEM"],
+            sources.into_iter().map(row),
+        );
+        if !broken_files.is_empty() {
+            let row = |BrokenFile { source, file, line, cause, serves_last_good }| {
+                let place =
+                    if line == 0 { format!("{source}:{file}") } else { format!("{source}:{file}:{line}") };
+                [
+                    place,
+                    if serves_last_good { "its last good version" } else { "an error" }.to_owned(),
+                    shown(&cause),
+                ]
+            };
+            say("");
+            table(["BROKEN FILE", "SERVED", "CAUSE"], broken_files.into_iter().map(row));
+        }
+        if !pins.is_empty() {
+            let row = |pin: Pin| {
+                [
+                    pin.application,
+                    pin.label,
+                    pin.commit,
+                    pin.create_time.map(time).unwrap_or_default(),
+                    pin.author,
+                ]
+            };
+            say("");
+            table(["PINNED", "BRANCH", "COMMIT", "SINCE", "BY"], pins.into_iter().map(row));
+        }
+        ensure!(is_well, "not everything can be read");
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! The gateway's routes: those of the settings file, and then those from the config service.
+
+use std::{path::Path, sync::Arc};
+
+use serde::{Deserialize, de::IgnoredAny};
+use tokio::sync::{Mutex, watch};
+use weft_client::Mesh;
+use weft_config::GATEWAY_APPLICATION;
+use weft_gateway::{
+    Gateway,
+    settings::{ExtraRoutes, GatewaySettings},
+};
+use weft_proto::units;
+
+const LOCAL_COPY: &str = "gateway-routes.bin";
+
+/// The config holds every application's shared keys too, so unknown ones are no fault.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Published {
+    #[serde(deserialize_with = "units::section")]
+    gateway: ExtraRoutes,
+    routes: Option<IgnoredAny>,
+}
+
+pub(super) struct Routes {
+    gateway: Arc<Gateway>,
+    from_file: watch::Sender<GatewaySettings>,
+    /// Locked while the gateway takes a change over.
+    from_config: Mutex<Arc<Published>>,
+    is_complete: watch::Sender<bool>,
+}
+
+impl Routes {
+    pub(super) fn new(gateway: Arc<Gateway>, settings: &GatewaySettings) -> Self {
+        let is_complete = watch::Sender::new(settings.config_profiles().is_none());
+        Self {
+            gateway,
+            from_file: watch::Sender::new(settings.clone()),
+            from_config: Mutex::default(),
+            is_complete,
+        }
+    }
+
+    /// Until then no call may come in, since a learned route would take those that a missing one guards.
+    pub(super) fn complete(&self) -> impl Future<Output = ()> + use<> {
+        let mut is_complete = self.is_complete.subscribe();
+        async move { drop(is_complete.wait_for(|is_complete| *is_complete).await) }
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        *self.is_complete.borrow()
+    }
+
+    pub(super) async fn set_from_file(&self, settings: GatewaySettings) -> Result<(), String> {
+        let from_config = self.from_config.lock().await;
+        self.gateway.reload(settings.with(&from_config.gateway)?).await;
+        self.from_file.send_replace(settings);
+        Ok(())
+    }
+
+    pub(super) fn follow(
+        self: Arc<Self>,
+        mesh: &Mesh,
+        profiles: &[String],
+        data: &Path,
+    ) -> impl Future<Output = ()> + use<> {
+        let from_file = self.from_file.subscribe();
+        let config = mesh.config(GATEWAY_APPLICATION).profiles(profiles).local_copy(data.join(LOCAL_COPY));
+        let config = config.wait().check(move |published: &Published| match published.routes {
+            Some(_) if published.gateway.is_empty() => Err("routes: these belong under `gateway`".to_owned()),
+            _ => from_file.borrow().with(&published.gateway).map(drop),
+        });
+        async move {
+            let Ok(mut config) = config.load().await else { return };
+            let mut published = config.get();
+            loop {
+                self.set_from_config(published).await;
+                published = config.changed().await;
+            }
+        }
+    }
+
+    async fn set_from_config(&self, published: Arc<Published>) {
+        let mut from_config = self.from_config.lock().await;
+        let settings = self.from_file.borrow().with(&published.gateway);
+        match settings {
+            Ok(settings) => {
+                self.gateway.reload(settings).await;
+                tracing::info!(routes = published.gateway.len(), "took the routes from the config service");
+                *from_config = published;
+                self.is_complete.send_replace(true);
+            }
+            Err(cause) => tracing::error!(cause, "kept the last good routes"),
+        }
+    }
+}

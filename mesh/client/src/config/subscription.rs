@@ -1,0 +1,126 @@
+//! The watch behind a [`super::Config`].
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use tokio::time;
+use tonic::{Code, Status, Streaming};
+use weft_keys::Cipher;
+use weft_proto::{
+    ErrorKind,
+    config::{WatchRequest, WatchResponse},
+};
+
+use super::{Current, Values, local_copy, typed};
+use crate::{Error, Mesh};
+
+/// Three of the watch's heartbeats.
+const SILENCE: Duration = Duration::from_secs(15);
+const FIRST_REPLY: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) type Convert<T> = Box<dyn Fn(&Values<'_>, &WatchResponse) -> Result<T, String> + Send + Sync>;
+
+pub(super) struct Subscription<T> {
+    pub(super) mesh: Mesh,
+    pub(super) request: WatchRequest,
+    pub(super) cipher: Option<Cipher>,
+    pub(super) local_copy: Option<PathBuf>,
+    pub(super) convert: Convert<T>,
+}
+
+/// The open call, if there is one.
+pub(super) type Stream = Option<Streaming<WatchResponse>>;
+
+impl<T> Subscription<T> {
+    /// Waits for a version other than the one held. After an error, the next call connects anew.
+    pub(super) async fn next(&mut self, stream: &mut Stream) -> Result<Current<T>, Error> {
+        let message = self.receive(stream).await.inspect_err(|_| *stream = None);
+        let message = message.map_err(|status| Error::Config(Box::new(status)))?;
+        match self.accept(&message) {
+            Ok(current) => {
+                self.save(message).await;
+                Ok(current)
+            }
+            Err(cause) => {
+                // The next request tells the server, and so the operator.
+                (self.request.refused_version, self.request.refusal, *stream) =
+                    (message.version, cause.clone(), None);
+                Err(Error::InvalidConfig(cause))
+            }
+        }
+    }
+
+    /// Like [`Subscription::next`], but goes on until a version is good.
+    pub(super) async fn next_good(&mut self, stream: &mut Stream) -> Current<T> {
+        let (mut pause, mut last_cause) = (FIRST_PAUSE, String::new());
+        loop {
+            let cause = match self.next(stream).await {
+                Ok(current) => return current,
+                Err(error) => error.to_string(),
+            };
+            if std::mem::replace(&mut last_cause, cause) != last_cause {
+                tracing::warn!(
+                    application = self.request.application,
+                    cause = last_cause,
+                    "the config is not refreshed"
+                );
+            }
+            // Jitter keeps every client from coming back at the same moment.
+            time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// What to start from after the first try gave `error`. A caller that was turned away gets nothing.
+    pub(super) fn fall_back(&mut self, error: &Error) -> Option<Current<T>> {
+        let refusals = [Code::Unauthenticated, Code::PermissionDenied, Code::InvalidArgument];
+        if matches!(error, Error::Config(status) if refusals.contains(&status.code())) {
+            return None;
+        }
+        let path = self.local_copy.clone()?;
+        let copy = local_copy::load(&path, &self.request).map_err(|fault| fault.to_string());
+        let (current, path) = (copy.and_then(|message| self.accept(&message)), path.display());
+        match &current {
+            Ok(_) => tracing::warn!(%path, cause = %error, "starting from the local copy of the config"),
+            Err(cause) => tracing::warn!(%path, cause, "cannot use the local copy of the config"),
+        }
+        current.ok()
+    }
+
+    async fn receive(&self, stream: &mut Stream) -> Result<WatchResponse, Status> {
+        let silent = |_| Status::from(ErrorKind::BackendFailed.because("the mesh does not answer"));
+        let stream = match stream {
+            Some(stream) => stream,
+            None => {
+                let mut client = self.mesh.config_service();
+                let reply = time::timeout(FIRST_REPLY, client.watch(self.request.clone())).await;
+                stream.insert(reply.map_err(silent)??.into_inner())
+            }
+        };
+        loop {
+            let message = time::timeout(SILENCE, stream.message()).await.map_err(silent)??;
+            let message = message.ok_or_else(|| ErrorKind::NotReady.because("the mesh ended the watch"))?;
+            if !message.version.is_empty() {
+                return Ok(message);
+            }
+        }
+    }
+
+    fn accept(&mut self, message: &WatchResponse) -> Result<Current<T>, String> {
+        let values = typed::finish(message, self.cipher.as_ref(), &self.request.application);
+        let value = (self.convert)(&values.map_err(|error| error.to_string())?, message)?;
+        self.request.held_version.clone_from(&message.version);
+        Ok(Current { value: Arc::new(value), version: message.version.clone() })
+    }
+
+    async fn save(&self, message: WatchResponse) {
+        let (Some(path), request) = (self.local_copy.clone(), self.request.clone()) else { return };
+        let saving = tokio::task::spawn_blocking(move || {
+            if let Err(error) = local_copy::save(&path, &request, message) {
+                tracing::warn!(path = %path.display(), %error, "cannot write the local copy of the config");
+            }
+        });
+        let _ = saving.await;
+    }
+}

@@ -1,0 +1,119 @@
+//! Reads config files into flat properties, as Spring Boot does.
+
+mod directives;
+mod flat;
+mod profiles;
+mod properties;
+mod scalar;
+mod yaml;
+
+use std::fmt;
+
+use weft_proto::config::ValueKind;
+
+pub(crate) use self::{directives::Directives, scalar::reads_as_text};
+
+pub(crate) const MAX_FILE_BYTES: usize = 2 << 20;
+const MAX_DOCUMENTS: usize = 1000;
+
+/// In rising precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+    Yml,
+    Properties,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Property {
+    pub(crate) key: Box<str>,
+    pub(crate) text: Box<str>,
+    pub(crate) kind: ValueKind,
+    pub(crate) line: u32,
+    pub(crate) column: u32,
+}
+
+/// A part of a file between separators.
+#[derive(Debug)]
+pub(crate) struct Document {
+    pub(crate) properties: Box<[Property]>,
+    /// Few documents have any.
+    pub(crate) directives: Option<Box<Directives>>,
+}
+
+/// Why a file cannot be read. It never quotes a value.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Fault {
+    /// 0 if the fault is in no line.
+    pub(crate) line: u32,
+    pub(crate) cause: String,
+}
+
+impl Fault {
+    pub(crate) fn at(line: u32, cause: impl Into<String>) -> Self {
+        Self { line, cause: cause.into() }
+    }
+
+    pub(crate) fn of_file(cause: impl fmt::Display) -> Self {
+        Self::at(0, cause.to_string())
+    }
+
+    pub(crate) fn too_large() -> Self {
+        Self::of_file("a config file has at most 2 MiB")
+    }
+
+    pub(crate) fn describe(&self, path: &str) -> String {
+        match self.line {
+            0 => format!("{path}: {}", self.cause),
+            line => format!("{path}:{line}: {}", self.cause),
+        }
+    }
+}
+
+impl Format {
+    pub(crate) fn of(path: &str) -> Option<Self> {
+        match &*path.rsplit_once('.')?.1.to_ascii_lowercase() {
+            "json" => Some(Self::Json),
+            "yaml" => Some(Self::Yaml),
+            "yml" => Some(Self::Yml),
+            "properties" => Some(Self::Properties),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn parse(self, bytes: &[u8]) -> Result<Vec<Document>, Fault> {
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(Fault::too_large());
+        }
+        let text = str::from_utf8(bytes).map_err(|error| {
+            let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+            Fault::at(line as u32, "this is not UTF-8 text: save the file as UTF-8")
+        })?;
+        let text = text.trim_start_matches('\u{feff}');
+        let documents = match self {
+            Self::Properties => properties::parse(text)?,
+            Self::Yaml | Self::Yml => yaml::parse(text)?,
+            Self::Json if text.trim().is_empty() => Vec::new(),
+            Self::Json => {
+                // JSON is YAML, whose parser gives each value's line but would forgive too much.
+                let checked = serde_json::from_str::<serde::de::IgnoredAny>(text);
+                checked.map_err(|error| Fault::at(error.line() as u32, error.to_string()))?;
+                yaml::parse(text)?
+            }
+        };
+        if documents.len() > MAX_DOCUMENTS {
+            return Err(Fault::of_file(format!("a file has at most {MAX_DOCUMENTS} documents")));
+        }
+        let document = |properties: Vec<Property>| {
+            Ok(Document {
+                directives: Directives::read(&properties)?.map(Box::new),
+                properties: properties.into(),
+            })
+        };
+        documents.into_iter().map(document).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests;

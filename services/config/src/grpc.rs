@@ -1,0 +1,272 @@
+//! The config service's gRPC face.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream::BoxStream};
+use tonic::{Request, Response, Status};
+use weft_proto::{
+    Encoded, Error, ErrorKind,
+    admin::TokenKind,
+    config::{encoded::config_service_server::ConfigService, *},
+    page,
+};
+use weft_server::control::{Access, Caller};
+
+use crate::{
+    access::Rights,
+    catalog::Catalog,
+    query::{self, Asked},
+    records::{DOCUMENTS, PINS},
+    reply::{Read, Shape},
+    source::{Change, Git, Source},
+    watch::{Roster, Topics},
+};
+
+const OWN_CONFIG: Access = Access::AdminOr(&[TokenKind::Service, TokenKind::Gateway]);
+/// After this, a diff is made coarser rather than shorter.
+const DIFF_TIME: Duration = Duration::from_millis(200);
+
+pub(crate) const RULES: &[(&str, Access)] = &[
+    ("GetConfig", OWN_CONFIG),
+    ("Watch", OWN_CONFIG),
+    ("GetFile", OWN_CONFIG),
+    ("Encrypt", Access::AdminOr(&[TokenKind::Service])),
+    ("Decrypt", Access::ADMIN),
+    ("ListWatchers", Access::ADMIN),
+    ("GetStatus", Access::ADMIN),
+    ("Publish", Access::ADMIN),
+    ("DeleteDocument", Access::ADMIN),
+    ("Rollback", Access::ADMIN),
+    ("GetDocument", Access::ADMIN),
+    ("ListDocuments", Access::ADMIN),
+    ("ListVersions", Access::ADMIN),
+    ("Diff", Access::ADMIN),
+    ("ListCommits", Access::ADMIN),
+    ("PinCommit", Access::ADMIN),
+    ("Unpin", Access::ADMIN),
+];
+
+pub(crate) struct Face {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) topics: Arc<Topics>,
+    pub(crate) roster: Arc<Roster>,
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+
+fn open<T>(request: Request<T>) -> Result<(Caller, T), Error> {
+    Ok((Caller::of(&request)?.clone(), request.into_inner()))
+}
+
+/// A page token that is a number.
+fn position<T: std::str::FromStr>(token: &str) -> Result<Option<T>, Error> {
+    let number = Some(token).filter(|token| !token.is_empty()).map(str::parse).transpose();
+    number.map_err(|_| ErrorKind::BadRequest.because("page_token: this is not from the page before"))
+}
+
+impl Face {
+    fn git(&self) -> Result<&Arc<Git>, Error> {
+        let none =
+            "there is no git repository; a published document is named as a file is, such as orders.yml";
+        self.catalog.git.as_ref().ok_or_else(|| ErrorKind::NotFound.because(none))
+    }
+}
+
+#[tonic::async_trait]
+impl ConfigService for Face {
+    type WatchStream = BoxStream<'static, Result<Encoded, Status>>;
+
+    async fn get_config(&self, request: Request<GetConfigRequest>) -> Reply<Encoded> {
+        let (caller, request) = open(request)?;
+        let GetConfigRequest {
+            application,
+            profiles,
+            label,
+            with_origins,
+            keep_encrypted,
+            keep_placeholders,
+        } = request;
+        let asked = Asked::by(&caller, application, profiles.join(","), label);
+        let read = Read { asked, shape: Shape::Message { with_origins }, keep_encrypted, keep_placeholders };
+        Ok(Response::new(Encoded(self.catalog.read(&read).await?.body.clone())))
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
+        let (caller, request) = open(request)?;
+        let WatchRequest { with_origins, keep_encrypted, keep_placeholders, .. } = request;
+        let asked = Asked::by(
+            &caller,
+            request.application.clone(),
+            request.profiles.join(","),
+            request.label.clone(),
+        );
+        let read = Read { asked, shape: Shape::Message { with_origins }, keep_encrypted, keep_placeholders };
+        let versions = self.roster.open(self.topics.join(read).await?, &request, caller.address)?;
+        Ok(Response::new(versions.map(Ok).boxed()))
+    }
+
+    async fn get_file(&self, request: Request<GetFileRequest>) -> Reply<GetFileResponse> {
+        let (caller, GetFileRequest { application, profiles, label, path, keep_placeholders }) =
+            open(request)?;
+        let asked = Asked::by(&caller, application, profiles.join(","), label);
+        let read = Read { asked, shape: Shape::File(path), keep_encrypted: false, keep_placeholders };
+        Ok(Response::new(GetFileResponse { content: self.catalog.read(&read).await?.body.to_vec() }))
+    }
+
+    async fn list_watchers(&self, request: Request<ListWatchersRequest>) -> Reply<ListWatchersResponse> {
+        let ListWatchersRequest { application, page_size, page_token } = request.into_inner();
+        let application = application.trim().to_lowercase();
+        let watchers = self.roster.list().await?.into_iter().filter(|watcher| {
+            watcher.id > page_token
+                && (application.is_empty()
+                    || watcher.application.split(',').any(|own| own.trim() == application))
+        });
+        let (watchers, next_page_token) = page(watchers, page_size, |watcher| &watcher.id);
+        Ok(Response::new(ListWatchersResponse { watchers, next_page_token }))
+    }
+
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        let file_count = self.catalog.published.layer().tree.files().len() as u32;
+        let published =
+            SourceStatus { name: Source::Published.name().into(), file_count, ..SourceStatus::default() };
+        let (sources, broken): (Vec<_>, Vec<_>) =
+            [(published, Vec::new())].into_iter().chain(self.catalog.reports()).unzip();
+        let pins = self
+            .catalog
+            .owners
+            .records
+            .0
+            .read()
+            .group(PINS, "")
+            .filter_map(|(_, record)| record.pin.clone())
+            .collect();
+        Ok(Response::new(GetStatusResponse { sources, broken_files: broken.concat(), pins }))
+    }
+
+    async fn publish(&self, request: Request<PublishRequest>) -> Reply<PublishResponse> {
+        let (caller, PublishRequest { name, content, expected_version, comment }) = open(request)?;
+        let change = Change {
+            name,
+            content: Some(content.into()),
+            expected_version,
+            author: caller.name().into(),
+            comment,
+        };
+        Ok(Response::new(PublishResponse { document: Some(self.catalog.published.change(change).await?) }))
+    }
+
+    async fn delete_document(
+        &self,
+        request: Request<DeleteDocumentRequest>,
+    ) -> Reply<DeleteDocumentResponse> {
+        let (caller, DeleteDocumentRequest { name, expected_version, comment }) = open(request)?;
+        let change = Change { name, content: None, expected_version, author: caller.name().into(), comment };
+        Ok(Response::new(DeleteDocumentResponse {
+            document: Some(self.catalog.published.change(change).await?),
+        }))
+    }
+
+    async fn rollback(&self, request: Request<RollbackRequest>) -> Reply<RollbackResponse> {
+        let (caller, RollbackRequest { name, version, expected_version, comment }) = open(request)?;
+        let current = self.catalog.published.get(&name, 0).await?.0.version;
+        let version = Some(if version == 0 { current - 1 } else { version }).filter(|&version| version > 0);
+        let version =
+            version.ok_or_else(|| ErrorKind::NotFound.because(format!("{name} has no earlier version")))?;
+        let (target, content) = self.catalog.published.get(&name, version).await?;
+        let change = Change {
+            content: (!target.deleted).then_some(content),
+            // "The one before" means before the version that was read just now.
+            expected_version: expected_version.or(Some(current)),
+            author: caller.name().into(),
+            comment: if comment.is_empty() { format!("back to version {version}") } else { comment },
+            name,
+        };
+        Ok(Response::new(RollbackResponse { document: Some(self.catalog.published.change(change).await?) }))
+    }
+
+    async fn get_document(&self, request: Request<GetDocumentRequest>) -> Reply<GetDocumentResponse> {
+        let (document, content) =
+            self.catalog.published.get(&request.get_ref().name, request.get_ref().version).await?;
+        Ok(Response::new(GetDocumentResponse {
+            document: Some(document),
+            content: String::from_utf8_lossy(&content).into(),
+        }))
+    }
+
+    async fn list_documents(&self, request: Request<ListDocumentsRequest>) -> Reply<ListDocumentsResponse> {
+        let ListDocumentsRequest { page_size, page_token } = request.into_inner();
+        let view = self.catalog.owners.records.0.read();
+        let all = view.group(DOCUMENTS, &page_token).filter_map(|(_, record)| record.document.clone());
+        let (documents, next_page_token) =
+            page(all.filter(|document| !document.deleted), page_size, |document| &document.name);
+        Ok(Response::new(ListDocumentsResponse { documents, next_page_token }))
+    }
+
+    async fn list_versions(&self, request: Request<ListVersionsRequest>) -> Reply<ListVersionsResponse> {
+        let ListVersionsRequest { name, page_size, page_token } = request.into_inner();
+        let (before, size) = (position(&page_token)?.unwrap_or(u32::MAX), weft_proto::page_size(page_size));
+        let mut versions = self.catalog.published.versions(&name, before, size + 1).await?;
+        let next_page_token =
+            versions.get(size).map(|_| versions[size - 1].version.to_string()).unwrap_or_default();
+        versions.truncate(size);
+        Ok(Response::new(ListVersionsResponse { versions, next_page_token }))
+    }
+
+    async fn diff(&self, request: Request<DiffRequest>) -> Reply<DiffResponse> {
+        let DiffRequest { name, from_version, to_version } = request.into_inner();
+        let (to, new) = self.catalog.published.get(&name, to_version).await?;
+        let from = if from_version == 0 { to.version - 1 } else { from_version };
+        let old =
+            if from == 0 { Default::default() } else { self.catalog.published.get(&name, from).await?.1 };
+        let compare = move || {
+            let (old, new) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(&new));
+            let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, &*new);
+            diff.unified_diff()
+                .header(&format!("{}@{from}", to.name), &format!("{}@{}", to.name, to.version))
+                .to_string()
+        };
+        let diff = tokio::task::spawn_blocking(compare)
+            .await
+            .map_err(|error| ErrorKind::Internal.because(error.to_string()))?;
+        Ok(Response::new(DiffResponse { diff }))
+    }
+
+    async fn list_commits(&self, request: Request<ListCommitsRequest>) -> Reply<ListCommitsResponse> {
+        let ListCommitsRequest { application, label, page_size, page_token } = request.into_inner();
+        let of = Rights { owners: &self.catalog.owners, service: &query::application(&application)? };
+        let (skip, size) =
+            (position::<u32>(&page_token)?.unwrap_or(0) as usize, weft_proto::page_size(page_size));
+        let (commits, has_more) = self.git()?.history(&of, &query::label(&label)?, skip, size).await?;
+        let next_page_token = if has_more { (skip + size).to_string() } else { String::new() };
+        Ok(Response::new(ListCommitsResponse { commits, next_page_token }))
+    }
+
+    async fn pin_commit(&self, request: Request<PinCommitRequest>) -> Reply<PinCommitResponse> {
+        let (caller, PinCommitRequest { application, label, commit }) = open(request)?;
+        let of = Rights { owners: &self.catalog.owners, service: &query::application(&application)? };
+        let pin =
+            self.git()?.pin(&of, &query::label(&label)?, &query::label(&commit)?, caller.name()).await?;
+        Ok(Response::new(PinCommitResponse { pin: Some(pin) }))
+    }
+
+    async fn unpin(&self, request: Request<UnpinRequest>) -> Reply<UnpinResponse> {
+        let (caller, UnpinRequest { application, label }) = open(request)?;
+        self.git()?.unpin(&query::application(&application)?, &query::label(&label)?, caller.name()).await?;
+        Ok(Response::new(UnpinResponse {}))
+    }
+
+    async fn encrypt(&self, request: Request<EncryptRequest>) -> Reply<EncryptResponse> {
+        let (caller, EncryptRequest { application, plaintext }) = open(request)?;
+        Ok(Response::new(EncryptResponse {
+            ciphertext: self.catalog.secrets.encrypt(&caller, &application, &plaintext)?,
+        }))
+    }
+
+    async fn decrypt(&self, request: Request<DecryptRequest>) -> Reply<DecryptResponse> {
+        let decrypted = self.catalog.secrets.decrypt(Caller::of(&request)?, &request.get_ref().ciphertext)?;
+        Ok(Response::new(DecryptResponse {
+            plaintext: decrypted.plaintext,
+            application: decrypted.application.unwrap_or_default(),
+        }))
+    }
+}
