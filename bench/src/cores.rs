@@ -1,4 +1,4 @@
-//! Keeps the load and the proxy on different cores.
+//! Keeps the load and the server on different cores.
 
 use anyhow::{Result, ensure};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -16,7 +16,7 @@ impl Cores {
         let allowed = sched_getaffinity(this_thread)?;
         let mut spare: Vec<_> =
             (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect();
-        ensure!(spare.len() >= 2, "two cores are needed: one for the proxy and one for the load");
+        ensure!(spare.len() >= 2, "two cores are needed: one for the server and one for the load");
         let load = spare.remove(0);
         let mut pinned = CpuSet::new();
         pinned.set(load)?;
@@ -24,9 +24,15 @@ impl Cores {
         Ok(Self { load, spare })
     }
 
-    /// The cores for a proxy with this many workers, as `taskset` lists them.
-    pub fn for_proxy(&self, workers: u16) -> String {
+    /// The cores for a server with this many workers, as `taskset` lists them.
+    pub fn for_server(&self, workers: u16) -> String {
         let cores: Vec<_> = self.spare.iter().take(workers.into()).map(usize::to_string).collect();
         cores.join(",")
     }
+}
+
+pub fn model() -> String {
+    let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    model.map_or("unknown", |(_, model)| model).to_owned()
 }

@@ -1,119 +1,109 @@
 //! Closed-loop load: each reply sets off the next call or message.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
-use bytes::Bytes;
+use anyhow::{Result, anyhow, ensure};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::client::{self, Channel, Client};
-use crate::message::Maker;
-use crate::shape::Shape;
+use crate::process::Process;
+use crate::sample::Sample;
 use crate::tally::Tally;
 
 /// A call that is still unanswered this long after the load stops has failed.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Load {
-    shared: Rc<Shared>,
+    progress: Rc<Progress>,
     callers: JoinSet<()>,
 }
 
-struct Shared {
-    client: Client,
-    shape: Shape,
-    maker: Maker,
+/// What the callers share.
+pub struct Progress {
     serial: Cell<u64>,
     stopping: Cell<bool>,
     tally: RefCell<Tally>,
 }
 
+impl Progress {
+    pub fn next_serial(&self) -> u64 {
+        self.serial.replace(self.serial.get() + 1)
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.get()
+    }
+
+    pub fn succeed(&self, took: Duration) {
+        self.tally.borrow_mut().succeed(took);
+    }
+}
+
 impl Load {
-    pub async fn start(client: Client, shape: Shape) -> Result<Self> {
-        let mut channels = Vec::new();
-        for _ in 0..shape.connections() {
-            let connected = timeout(PATIENCE, client.connect()).await;
-            channels.push(connected.context("the proxy stopped accepting connections")??);
-        }
-        let shared = Rc::new(Shared {
-            client,
-            shape,
-            maker: Maker::new(shape.message_bytes()),
-            serial: Cell::new(0),
-            stopping: Cell::new(false),
-            tally: RefCell::new(Tally::new()?),
+    pub fn new() -> Result<Self> {
+        let tally = RefCell::new(Tally::new()?);
+        let progress = Rc::new(Progress { serial: Cell::new(0), stopping: Cell::new(false), tally });
+        Ok(Self { progress, callers: JoinSet::new() })
+    }
+
+    /// Adds a caller, which repeats `call` until the load stops.
+    pub fn repeat(&mut self, mut call: impl AsyncFnMut(&Progress) -> Result<()> + 'static) {
+        let progress = self.progress.clone();
+        self.callers.spawn_local(async move {
+            while !progress.is_stopping() {
+                if let Err(error) = call(&progress).await {
+                    progress.tally.borrow_mut().fail(error);
+                    // A dead connection fails at once, and would never let another task run.
+                    sleep(Duration::from_millis(10)).await;
+                }
+            }
         });
-        let mut callers = JoinSet::new();
-        let per_connection = if shape == Shape::Stream { 1 } else { shape.in_flight() };
-        for channel in channels.into_iter().flat_map(|channel| std::iter::repeat_n(channel, per_connection)) {
-            callers.spawn_local(shared.clone().keep_calling(channel));
-        }
-        Ok(Self { shared, callers })
     }
 
     pub fn tally(&self) -> &RefCell<Tally> {
-        &self.shared.tally
+        &self.progress.tally
+    }
+
+    pub async fn window(&self, server: &Process, length: Duration) -> Result<Sample> {
+        let members = server.members()?;
+        // The load runs on this thread, so it stands still while the counts and clocks are read.
+        self.tally().borrow_mut().latency.reset();
+        let (opened, cpu_before) = (Instant::now(), members.cpu_time()?);
+        sleep(length).await;
+        let (window, cpu) = (opened.elapsed(), members.cpu_time()?.saturating_sub(cpu_before));
+
+        let tally = self.tally().borrow();
+        let count = tally.latency.len() as f64;
+        Ok(Sample {
+            cpu_micros: cpu.as_secs_f64() * 1e6 / count,
+            per_second: count / window.as_secs_f64(),
+            p50_micros: tally.micros_at(0.5),
+            p99_micros: tally.micros_at(0.99),
+            peak_mib: members.peak_resident_mib()?,
+            busy: cpu.div_duration_f64(window),
+            failed: tally.failed,
+        })
     }
 
     /// Lets the calls in flight end, and counts those that hang as failed.
     pub async fn finish(&mut self) {
-        self.shared.stopping.set(true);
+        self.progress.stopping.set(true);
         let _ = timeout(PATIENCE, async { while self.callers.join_next().await.is_some() {} }).await;
         for _ in 0..self.callers.len() {
             self.tally().borrow_mut().fail(anyhow!("a call was never answered"));
         }
         self.callers.shutdown().await;
     }
-}
 
-impl Shared {
-    async fn keep_calling(self: Rc<Self>, mut channel: Channel) {
-        while !self.stopping.get() {
-            let outcome = match self.shape {
-                Shape::Stream => self.stream(&mut channel).await,
-                _ => self.unary(&mut channel).await,
-            };
-            if let Err(error) = outcome {
-                self.tally.borrow_mut().fail(error);
-                // A dead connection fails at once, and would never let another task run.
-                sleep(Duration::from_millis(10)).await;
-            }
+    /// Reports the finished load's failures, and adds them to the sample of its window.
+    pub fn conclude(self, sample: Sample, label: &str) -> Result<Sample> {
+        let tally = self.tally().borrow();
+        if let Some(error) = &tally.first_failure {
+            eprintln!("{label}: {} failed; the first: {error:#}", tally.failed);
         }
-    }
-
-    async fn unary(&self, channel: &mut Channel) -> Result<()> {
-        let message = self.next_message();
-        let started = Instant::now();
-        self.client.echo(channel, message).await?;
-        self.tally.borrow_mut().succeed(started);
-        Ok(())
-    }
-
-    async fn stream(&self, channel: &mut Channel) -> Result<()> {
-        let (response, mut request) = self.client.open(channel).await?;
-        let mut send = || {
-            let message = self.next_message();
-            request.send_data(message.clone(), false).map(|()| (message, Instant::now()))
-        };
-        let mut in_flight =
-            (0..self.shape.in_flight()).map(|_| send()).collect::<Result<VecDeque<_>, _>>()?;
-        let (_, mut replies) = client::accept(response).await?;
-        while let Some((message, started)) = in_flight.pop_front() {
-            client::expect_echo(&mut replies, &message).await?;
-            self.tally.borrow_mut().succeed(started);
-            if !self.stopping.get() {
-                in_flight.push_back(send()?);
-            }
-        }
-        request.send_data(Bytes::new(), true)?;
-        replies.expect_success().await
-    }
-
-    fn next_message(&self) -> Bytes {
-        self.maker.make(self.serial.replace(self.serial.get() + 1))
+        ensure!(sample.per_second > 0.0, "nothing succeeded in the window");
+        Ok(Sample { failed: tally.failed, ..sample })
     }
 }

@@ -6,6 +6,24 @@ use h2::RecvStream;
 
 const PREFIX: usize = 5;
 
+pub fn encode(message: &impl prost::Message) -> Bytes {
+    let mut bytes = with_prefix(message.encoded_len());
+    bytes.extend(message.encode_to_vec());
+    bytes.into()
+}
+
+/// Takes what a `Reader` yields.
+pub fn decode<M: prost::Message + Default>(message: &[u8]) -> Result<M> {
+    Ok(M::decode(&message[PREFIX..])?)
+}
+
+fn with_prefix(length: usize) -> Vec<u8> {
+    let mut message = Vec::with_capacity(PREFIX + length);
+    message.put_u8(0);
+    message.put_u32(length as u32);
+    message
+}
+
 /// Makes messages that all differ, so that a reply sent to the wrong call is noticed.
 pub struct Maker {
     filler: Vec<u8>,
@@ -18,10 +36,7 @@ impl Maker {
     }
 
     pub fn make(&self, serial: u64) -> Bytes {
-        let length = size_of::<u64>() + self.filler.len();
-        let mut message = Vec::with_capacity(PREFIX + length);
-        message.put_u8(0);
-        message.put_u32(length as u32);
+        let mut message = with_prefix(size_of::<u64>() + self.filler.len());
         message.put_u64(serial);
         message.put_slice(&self.filler);
         message.into()

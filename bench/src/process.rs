@@ -1,42 +1,53 @@
-//! A running proxy: its processes, what they use, and their end.
+//! A running server: its processes, what they use, and their end.
 
 use std::fs::{self, File};
+use std::ops::Add;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, killpg};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::{Pid, getpgid};
+use tempfile::TempDir;
+use tokio::time::{sleep, timeout};
+
+use crate::program;
+
+/// A folder for a server's files, removed when it is dropped.
+pub fn scratch() -> Result<TempDir> {
+    Ok(tempfile::Builder::new().prefix("weft-bench-").tempdir()?)
+}
 
 /// A process group, which is killed when this is dropped.
 pub struct Process {
     leader: Child,
     group: Pid,
+    log: PathBuf,
 }
 
 impl Process {
     pub fn start(program: &Path, arguments: &[String], cores: &str, log: &Path) -> Result<Self> {
-        let log = File::create(log)?;
-        // setpriv has the kernel end the proxy even if the harness is killed outright.
+        let output = File::create(log)?;
+        // setpriv has the kernel end the server even if the harness is killed outright.
         let leader = Command::new("setpriv")
             .args(["--pdeathsig", "KILL", "taskset", "--cpu-list", cores])
             .arg(program)
             .args(arguments)
             .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
+            .stdout(output.try_clone()?)
+            .stderr(output)
             .process_group(0)
             .spawn()
             .context("cannot run setpriv: install the Debian package util-linux")?;
-        Ok(Self { group: Pid::from_raw(leader.id() as i32), leader })
+        Ok(Self { group: Pid::from_raw(leader.id() as i32), leader, log: log.into() })
     }
 
     pub fn ensure_running(&mut self) -> Result<()> {
         match self.leader.try_wait()? {
-            Some(status) => bail!("the proxy ended with {status}"),
+            Some(status) => bail!("the server ended with {status}"),
             None => Ok(()),
         }
     }
@@ -49,13 +60,37 @@ impl Process {
         Ok(Members(pids.filter(|&pid| getpgid(Some(pid)) == Ok(self.group)).collect()))
     }
 
-    /// Asks the proxy to end, and kills it if it takes too long.
-    pub async fn stop(mut self) {
+    /// Moves every thread to these cores.
+    pub fn move_to(&self, cores: &str) -> Result<()> {
+        let arguments = ["--all-tasks", "--cpu-list", "--pid", cores, &self.group.to_string()];
+        program::run(Command::new("taskset").args(arguments))
+    }
+
+    /// Repeats `call` until the server has started and answers it.
+    pub async fn first_success<T>(&mut self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        loop {
+            self.ensure_running()?;
+            match timeout(Duration::from_secs(10), call()).await.context("no reply").flatten() {
+                Ok(reply) => return Ok(reply),
+                Err(error) if Instant::now() > deadline => return Err(error.context("no call succeeded")),
+                Err(_) => sleep(Duration::from_millis(5)).await,
+            }
+        }
+    }
+
+    /// Asks the server to end, and kills it if it takes too long. A failed `outcome` gains the log's end.
+    pub async fn stop<T>(mut self, outcome: Result<T>) -> Result<T> {
         let _ = killpg(self.group, Signal::SIGTERM);
         let deadline = Instant::now() + Duration::from_secs(3);
         while self.ensure_running().is_ok() && Instant::now() < deadline {
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            sleep(Duration::from_millis(5)).await;
         }
+        outcome.map_err(|error| {
+            let log = fs::read_to_string(&self.log).unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            anyhow!("{error:#}\n{}", lines[lines.len().saturating_sub(20)..].join("\n"))
+        })
     }
 }
 
@@ -71,16 +106,21 @@ pub struct Members(Vec<Pid>);
 impl Members {
     /// User and system time. A process's clock counts nanoseconds, and keeps those of ended threads.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let times = self.0.iter().map(|&pid| clock_getcpuclockid(pid)?.now().map(Duration::from));
-        times.sum::<Result<_, _>>().context("cannot read the proxy's CPU clock")
+        let time = |pid| clock_getcpuclockid(pid).ok()?.now().ok().map(Duration::from);
+        self.sum(time).context("cannot read the server's CPU clock")
     }
 
-    pub fn peak_resident_kib(&self) -> Result<u64> {
-        let peak = |pid| -> Option<u64> {
+    pub fn peak_resident_mib(&self) -> Result<f64> {
+        let peak = |pid| -> Option<f64> {
             let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
             let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
             line.split_whitespace().next()?.parse().ok()
         };
-        self.0.iter().map(peak).sum::<Option<_>>().context("cannot read the proxy's peak memory")
+        Ok(self.sum(peak).context("cannot read the server's peak memory")? / 1024.0)
+    }
+
+    /// Skips a member that has ended, as a short run of git does.
+    fn sum<T: Add<Output = T>>(&self, read: impl Fn(Pid) -> Option<T>) -> Option<T> {
+        self.0.iter().copied().filter_map(read).reduce(T::add)
     }
 }

@@ -1,4 +1,4 @@
-//! A socket for h2 that makes few system calls, so that the load keeps up with the proxy.
+//! A socket for h2 that makes few system calls, so that the load keeps up with the server.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -18,6 +18,10 @@ pub const CONNECTION_WINDOW: u32 = 64 << 20;
 
 pub fn loopback(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()
+}
+
+pub fn free_port() -> io::Result<u16> {
+    Ok(std::net::TcpListener::bind(loopback(0))?.local_addr()?.port())
 }
 
 /// Listens with a backlog that takes the widest shape's connections all at once.

@@ -1,6 +1,6 @@
 //! Counts what came back.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::{Error, Result};
 use hdrhistogram::Histogram;
@@ -18,8 +18,12 @@ impl Tally {
         Ok(Self { latency, failed: 0, first_failure: None })
     }
 
-    pub fn succeed(&mut self, started: Instant) {
-        self.latency.saturating_record(started.elapsed().as_nanos() as u64);
+    pub fn succeed(&mut self, took: Duration) {
+        self.latency.saturating_record(took.as_nanos() as u64);
+    }
+
+    pub fn micros_at(&self, quantile: f64) -> f64 {
+        self.latency.value_at_quantile(quantile) as f64 / 1e3
     }
 
     pub fn fail(&mut self, error: Error) {

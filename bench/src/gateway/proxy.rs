@@ -1,13 +1,13 @@
 //! The proxies under test, and where their programs are.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use crate::options::{self, Options, Scenario};
+use super::options::{Options, Scenario};
+use crate::{arguments, program};
 
 /// A row of the table.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -51,7 +51,7 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&options::name(self))
+        f.write_str(&arguments::name(self))
     }
 }
 
@@ -66,10 +66,10 @@ pub fn select(options: &Options) -> Result<Vec<Proxy>> {
     for &kind in Kind::value_variants() {
         let runs = kind.runs_in(options.scenario);
         if options.only.contains(&kind) {
-            ensure!(runs, "{kind} has no part in the {} scenario", options::name(&options.scenario));
+            ensure!(runs, "{kind} has no part in the {} scenario", arguments::name(&options.scenario));
         } else if !runs || !options.only.is_empty() {
             continue;
-        } else if kind == Kind::Envoy && find("envoy").is_none() {
+        } else if kind == Kind::Envoy && program::find("envoy").is_none() {
             eprintln!("envoy is not on PATH: leaving it out");
             continue;
         }
@@ -79,37 +79,20 @@ pub fn select(options: &Options) -> Result<Vec<Proxy>> {
 }
 
 fn locate(kind: Kind, options: &Options) -> Result<PathBuf> {
-    let debian = |package| {
-        find(&kind.to_string())
-            .with_context(|| format!("{kind} is missing: install the Debian package {package}"))
-    };
+    let debian = |package| program::debian(&kind.to_string(), package);
     match kind {
-        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge => {
-            let built = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/release/weft");
-            let path = options.weft.as_ref().unwrap_or(&built);
-            path.canonicalize().with_context(|| format!("no Weft binary at {}", path.display()))
-        }
+        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge => program::weft(options.weft.as_deref()),
         Kind::Haproxy => debian("haproxy"),
         Kind::Nghttpx => debian("nghttp2-proxy"),
         Kind::Nginx => debian("nginx"),
-        Kind::Envoy => find("envoy").context("envoy is not on PATH"),
+        Kind::Envoy => program::find("envoy").context("envoy is not on PATH"),
         Kind::Relay => Ok(env::current_exe()?),
     }
-}
-
-/// Also looks in /usr/sbin, which Debian leaves off an ordinary user's PATH.
-fn find(name: &str) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(name)).find(|file| file.is_file())
 }
 
 impl Proxy {
     pub fn version(&self) -> Option<String> {
         let flag = if matches!(self.kind, Kind::Haproxy | Kind::Nginx) { "-v" } else { "--version" };
-        let output =
-            Command::new(&self.program).arg(flag).output().ok().filter(|run| run.status.success())?;
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).ok()?;
-        let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
-        text.split([' ', '/', '\n']).find(is_version).map(str::to_owned)
+        program::version(&self.program, flag)
     }
 }

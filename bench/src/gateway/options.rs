@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum, value_parser};
 
-use crate::proxy::Kind;
-use crate::shape::Shape;
+use super::proxy::Kind;
+use super::shape::Shape;
+use crate::arguments;
 
 /// Measures the Weft gateway beside HAProxy, nghttpx, nginx and Envoy.
 #[derive(Parser)]
@@ -21,20 +22,17 @@ pub struct Options {
     #[arg(long, value_enum, value_delimiter = ',')]
     shapes: Vec<Shape>,
     /// Length of each measured window
-    #[arg(long = "seconds", value_name = "SECONDS", default_value = "2", value_parser = window)]
+    #[arg(long = "seconds", value_name = "SECONDS", default_value = "2", value_parser = arguments::seconds)]
     pub window: Duration,
     /// Windows for each proxy and shape; the median is reported
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
     pub rounds: u16,
     /// The Weft binary [default: the repository's target/release/weft]
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", env = "WEFT_BIN")]
     pub weft: Option<PathBuf>,
     /// Weft's workers; each gets a core of its own while there are cores to spare
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     pub workers: u16,
-    /// Run as the `relay` row's process, from the first port to the second
-    #[arg(long, hide = true, num_args = 2)]
-    pub relay: Vec<u16>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -53,14 +51,4 @@ impl Options {
             Scenario::Guarded => vec![Shape::Multiplexed],
         }
     }
-}
-
-/// The name that `value` has on the command line.
-pub fn name(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-}
-
-fn window(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.1..=600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.1 to 600")
 }

@@ -1,31 +1,20 @@
 //! Single calls that show a proxy to be ready, and to do the scenario's work.
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Context, Result, ensure};
 use http::HeaderMap;
 use http::header::SET_COOKIE;
-use tokio::time::{sleep, timeout};
 
-use crate::backend::{INSPECT, SEEN_COOKIE, SEEN_ID};
-use crate::client::Client;
+use super::backend::{INSPECT, SEEN_COOKIE, SEEN_ID};
+use super::client::Client;
+use super::options::Scenario;
 use crate::message::Maker;
-use crate::options::Scenario;
 use crate::process::Process;
 
 /// Waits until a call succeeds, and returns the headers of its reply.
 pub async fn first_reply(process: &mut Process, port: u16, scenario: Scenario) -> Result<HeaderMap> {
     let client = Client::new(port, INSPECT, scenario, 1)?;
-    let deadline = Instant::now() + Duration::from_secs(30);
-    loop {
-        process.ensure_running()?;
-        let call = async { client.echo(&mut client.connect().await?, Maker::new(100).make(0)).await };
-        match timeout(Duration::from_secs(2), call).await.context("no reply").flatten() {
-            Ok(headers) => return Ok(headers),
-            Err(error) if Instant::now() > deadline => return Err(error.context("no call succeeded")),
-            Err(_) => sleep(Duration::from_millis(20)).await,
-        }
-    }
+    let call = async || client.echo(&mut client.connect().await?, Maker::new(100).make(0)).await;
+    process.first_success(call).await
 }
 
 pub fn ensure_guarded(reply: &HeaderMap) -> Result<()> {

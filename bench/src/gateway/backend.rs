@@ -9,8 +9,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 use tokio::net::TcpStream;
 use tokio::task::spawn_local;
 
+use super::options::Scenario;
 use crate::message::Reader;
-use crate::options::Scenario;
 use crate::socket;
 
 pub const UNARY: &str = "/bench.Echo/Unary";

@@ -3,14 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::options::{Options, Scenario};
-use crate::proxy::Kind;
-use crate::shape::Shape;
-
-/// A template line that ends with one of these marks is kept only where the mark applies.
-type Marks = [(&'static str, bool); 3];
+use super::options::{Options, Scenario};
+use super::proxy::Kind;
+use super::shape::Shape;
+use crate::template::{self, Marks};
 
 pub fn prepare(
     kind: Kind,
@@ -21,7 +19,7 @@ pub fn prepare(
     backend: u16,
 ) -> Result<Vec<String>> {
     let (file, arguments): (_, &[_]) = match kind {
-        Kind::Relay => return Ok(vec!["--relay".into(), port.to_string(), backend.to_string()]),
+        Kind::Relay => return Ok(vec!["relay".into(), port.to_string(), backend.to_string()]),
         Kind::Weft | Kind::WeftKeys | Kind::WeftLarge => ("weft.yaml", &["up", "--config"]),
         Kind::Haproxy => ("haproxy.cfg", &["-db", "-f"]),
         Kind::Nghttpx => ("nghttpx.conf", &["--conf"]),
@@ -30,7 +28,7 @@ pub fn prepare(
     };
     let guarded = options.scenario == Scenario::Guarded;
     let marks = [("#bare", !guarded), ("#guarded", guarded), ("#64k", shape == Shape::Large)];
-    let mut text = template(file, &marks)?;
+    let mut text = template::read(file, &marks)?;
     if kind.is_weft() {
         text += &weft_routes(kind.routes(), &marks)?;
     }
@@ -46,19 +44,8 @@ pub fn prepare(
 
 /// The measured route comes last, the worst place for a router that searches in order.
 fn weft_routes(count: usize, marks: &Marks) -> Result<String> {
-    let template = template("weft-route.yaml", marks)?;
+    let template = template::read("weft-route.yaml", marks)?;
     let route = |name: &str, service: &str| template.replace("@NAME@", name).replace("@SERVICE@", service);
     let others = (1..count).map(|number| route(&format!("bench-{number}"), &format!("Service{number}")));
     Ok(others.chain([route("bench", "Echo")]).collect())
-}
-
-/// Read at run time, so that trying a setting needs no build.
-fn template(file: &str, marks: &Marks) -> Result<String> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers").join(file);
-    let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    let keep = |line| match marks.iter().find(|(mark, _)| str::ends_with(line, mark)) {
-        Some(&(mark, applies)) => applies.then(|| line.trim_end_matches(mark).trim_end()),
-        None => Some(line),
-    };
-    Ok(text.lines().filter_map(keep).flat_map(|line| [line, "\n"]).collect())
 }

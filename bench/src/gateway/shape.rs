@@ -50,6 +50,6 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::options::name(self))
+        f.write_str(&crate::arguments::name(self))
     }
 }

@@ -1,0 +1,9 @@
+name: bench
+data-dir: "@DIR@/data"
+listen-client-urls: http://127.0.0.1:@PORT@
+advertise-client-urls: http://127.0.0.1:@PORT@
+listen-peer-urls: http://127.0.0.1:@PEER@
+initial-advertise-peer-urls: http://127.0.0.1:@PEER@
+initial-cluster: bench=http://127.0.0.1:@PEER@
+logger: zap
+log-level: warn

@@ -1,0 +1,76 @@
+//! Calls the echo service through a proxy.
+
+use std::cell::Cell;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use h2::SendStream;
+use h2::client::ResponseFuture;
+use http::header::COOKIE;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::options::Scenario;
+use crate::grpc::{self, Channel, Method};
+use crate::message::Reader;
+
+/// Opens calls to one method of the proxy.
+pub struct Client {
+    port: u16,
+    method: Method,
+    keys: Vec<HeaderValue>,
+    next_key: Cell<usize>,
+}
+
+impl Client {
+    /// When guarded, calls carry a cookie and one of `keys` API keys in rotation.
+    pub fn new(port: u16, path: &str, scenario: Scenario, keys: usize) -> Result<Self> {
+        let mut method = Method::new(port, path)?;
+        let keys = match scenario {
+            Scenario::Bare => Vec::new(),
+            Scenario::Guarded => {
+                method.headers.insert(COOKIE, HeaderValue::from_static("visit=7c1e52a9d04b6f38e5a1c7d2"));
+                (0..keys).map(api_key).collect::<Result<_>>()?
+            }
+        };
+        Ok(Self { port, method, keys, next_key: Cell::new(0) })
+    }
+
+    pub async fn connect(&self) -> Result<Channel> {
+        grpc::connect(self.port).await
+    }
+
+    pub async fn open(&self, channel: &mut Channel) -> Result<(ResponseFuture, SendStream<Bytes>)> {
+        let mut request = self.method.request();
+        if let Some(key) = self.keys.get(self.next_key.get()) {
+            request.headers_mut().insert(const { HeaderName::from_static("x-api-key") }, key.clone());
+            self.next_key.set((self.next_key.get() + 1) % self.keys.len());
+        }
+        grpc::open(channel, request).await
+    }
+
+    /// Makes a unary call, checks the echo and returns the reply's headers.
+    pub async fn echo(&self, channel: &mut Channel, message: Bytes) -> Result<HeaderMap> {
+        let (response, mut request) = self.open(channel).await?;
+        request.send_data(message.clone(), true)?;
+        let (headers, mut replies) = grpc::accept(response).await?;
+        expect_echo(&mut replies, &message).await?;
+        replies.expect_success().await?;
+        Ok(headers)
+    }
+}
+
+pub async fn expect_echo(replies: &mut Reader, sent: &Bytes) -> Result<()> {
+    let reply = replies.next().await?.context("the reply lacks a message")?;
+    ensure!(reply == sent, "the reply has the wrong bytes");
+    Ok(())
+}
+
+/// Every key costs the same on the wire: none is indexed, and HPACK codes each digit in five bits.
+fn api_key(number: usize) -> Result<HeaderValue> {
+    const DIGITS: &[u8; 10] = b"012aceiost";
+    let digits =
+        format!("{number:024}").bytes().map(|digit| DIGITS[usize::from(digit - b'0')]).collect::<Vec<_>>();
+    let mut key = HeaderValue::from_bytes(&digits)?;
+    key.set_sensitive(true);
+    Ok(key)
+}
