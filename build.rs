@@ -7,6 +7,7 @@ const CONTRACTS: &[&str] = &[
     "weft/admin/v1/gateway.proto",
     "weft/config/v1/config.proto",
     "weft/discovery/v1/discovery.proto",
+    "weft/queue/v1/queue.proto",
     "demo/v1/echo.proto",
 ];
 

@@ -66,6 +66,8 @@ error_table! {
     LoginFailed         "A0200" "LOGIN_FAILED"          Unauthenticated   401 "Login failed",
     Unauthenticated     "A0300" "UNAUTHENTICATED"       Unauthenticated   401 "The token is missing or not valid",
     Forbidden           "A0301" "FORBIDDEN"             PermissionDenied  403 "The caller may not do this",
+    JobReserved         "A0400" "JOB_RESERVED"          FailedPrecondition 409 "A consumer holds the job",
+    JobDead             "A0401" "JOB_DEAD"              FailedPrecondition 409 "The job is dead",
     Internal            "B0001" "INTERNAL"              Internal          500 "Internal error",
     TimedOut            "B0100" "TIMED_OUT"             DeadlineExceeded  504 "Timed out",
     OverQuota           "B0210" "OVER_QUOTA"            ResourceExhausted 429 "Over quota",

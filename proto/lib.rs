@@ -37,6 +37,12 @@ pub mod discovery {
     tonic::include_proto!("weft.discovery.v1");
 }
 
+/// `weft.queue.v1`: the delay queue.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod queue {
+    tonic::include_proto!("weft.queue.v1");
+}
+
 /// `demo.v1`: the echo service of `weft up --demo`.
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod demo {

@@ -3,6 +3,7 @@
 use std::{fmt::Display, io::Write};
 
 use comfy_table::{Table, presets};
+use weft_client::config::Quoted;
 
 /// Prints a line. Unlike `println!`, it does not panic when the reader has gone, as `head` does.
 pub(crate) fn say(text: impl Display) {
@@ -14,6 +15,11 @@ pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     say(table.trim_fmt());
+}
+
+/// In quotes if it would not stay on its line, or could steer the terminal.
+pub(crate) fn shown(text: &str) -> String {
+    if text.contains(char::is_control) { Quoted(text).to_string() } else { text.to_owned() }
 }
 
 /// To the second.

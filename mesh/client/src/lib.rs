@@ -9,8 +9,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! [`config`] gives an application its settings. The other modules are what Weft's gateway shares with
-//! this client. Applications do not need them.
+//! [`config`] gives an application its settings, and [`queue`] its delayed jobs. The other modules are
+//! what Weft's gateway shares with this client. Applications do not need them.
 
 pub mod call;
 mod channel;
@@ -19,6 +19,7 @@ pub mod directory;
 mod error;
 mod follower;
 mod mesh;
+pub mod queue;
 mod registration;
 #[doc(hidden)]
 pub mod schema;

@@ -45,6 +45,11 @@ impl Database {
         Ok(Self { pool, postgres_url: Some(url.into()) })
     }
 
+    /// Closes the connections, for all clones.
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+
     /// Whether other replicas can share it.
     pub fn is_postgres(&self) -> bool {
         self.postgres_url.is_some()

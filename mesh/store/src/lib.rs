@@ -15,4 +15,4 @@ pub use ledger::{Feed, Key, Ledger, Statement, Transaction, Update, View};
 pub use migrate::Migration;
 pub use redis_link::RedisLink;
 pub use rows::for_rows;
-pub use store::Store;
+pub use store::{Location, Store};

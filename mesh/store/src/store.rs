@@ -19,6 +19,14 @@ enum Place {
     Postgres(String),
 }
 
+/// One service's database.
+pub enum Location<'a> {
+    /// Its file.
+    Sqlite(PathBuf),
+    /// Its URL.
+    Postgres(&'a str),
+}
+
 impl Store {
     /// Makes the folder, for its owner alone, and keeps other processes out of it.
     pub fn sqlite(folder: &Path) -> Result<Self, StoreError> {
@@ -37,15 +45,23 @@ impl Store {
         Self(Place::Postgres(url.to_owned()))
     }
 
+    /// Where a service's data is, for one that makes its own connections after [`Store::open`].
+    pub fn location(&self, service: &str) -> Location<'_> {
+        match &self.0 {
+            Place::Folder { path, .. } => Location::Sqlite(path.join(format!("{service}.db"))),
+            Place::Postgres(url) => Location::Postgres(url),
+        }
+    }
+
     /// Connects for one service, and brings its schema up to date.
     pub async fn open(
         &self,
         service: &'static str,
         migrations: &[Migration],
     ) -> Result<Database, StoreError> {
-        let database = match &self.0 {
-            Place::Folder { path, .. } => Database::sqlite(&path.join(format!("{service}.db"))).await?,
-            Place::Postgres(url) => Database::postgres(url).await?,
+        let database = match self.location(service) {
+            Location::Sqlite(file) => Database::sqlite(&file).await?,
+            Location::Postgres(url) => Database::postgres(url).await?,
         };
         migrate::run(&database, "store", MIGRATIONS).await?;
         migrate::run(&database, service, migrations).await?;

@@ -34,6 +34,8 @@ struct Written {
     kind: String,
     #[serde(default)]
     service: String,
+    #[serde(default)]
+    topics: Vec<String>,
     secret: String,
 }
 
@@ -73,10 +75,10 @@ impl Authenticator for DeclaredTokens {
 impl TryFrom<Written> for DeclaredToken {
     type Error = String;
 
-    fn try_from(Written { name, kind, service, secret }: Written) -> Result<Self, String> {
+    fn try_from(Written { name, kind, service, topics, secret }: Written) -> Result<Self, String> {
         let kind = TokenKind::from_str_name(&format!("TOKEN_KIND_{}", kind.to_ascii_uppercase()))
             .unwrap_or_default();
-        let token = check(Token { name, kind: kind.into(), service, ..Token::default() })?;
+        let token = check(Token { name, kind: kind.into(), service, topics, ..Token::default() })?;
         // A secret from a mounted file often ends in a newline, which no header can carry.
         let secret = secret.trim();
         if secret.len() < MIN_SECRET_LENGTH || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {

@@ -20,6 +20,7 @@ const BY_FINGERPRINT: &str = "fingerprint";
 /// The services that have had a token. They stay, so that revoking one does not open its config to others.
 const SERVICES: &str = "service";
 const MAX_TOKENS: usize = 100_000;
+const MAX_TOPICS: usize = 100;
 
 #[derive(Clone, PartialEq, prost::Message)]
 struct Record {
@@ -42,7 +43,12 @@ pub(crate) fn fingerprint(secret: &str) -> String {
 }
 
 pub(crate) fn identity(token: Token) -> Identity {
-    Identity { kind: token.kind(), service: token.service.parse().ok(), name: token.name }
+    Identity {
+        kind: token.kind(),
+        service: token.service.parse().ok(),
+        name: token.name,
+        topics: token.topics,
+    }
 }
 
 /// Checks what a caller may set of a token.
@@ -57,7 +63,19 @@ pub(crate) fn check(token: Token) -> Result<Token, String> {
         (_, "") => String::new(),
         _ => return Err("service: only a token of the kind `service` has one".to_owned()),
     };
-    Ok(Token { name, kind: token.kind, service, ..Token::default() })
+    let is_pattern = |topic: &String| {
+        let start = topic.strip_suffix('*').unwrap_or(topic);
+        (1..=128).contains(&topic.len())
+            && start.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    };
+    if token.topics.len() > MAX_TOPICS || !token.topics.iter().all(is_pattern) {
+        return Err(format!("topics: up to {MAX_TOPICS} names, each of which may end in `*`"));
+    }
+    if service.is_empty() && !token.topics.is_empty() {
+        return Err("topics: only a token of the kind `service` has any".to_owned());
+    }
+    let topics = token.topics.iter().map(|topic| topic.to_ascii_lowercase()).collect();
+    Ok(Token { name, kind: token.kind, service, topics, ..Token::default() })
 }
 
 impl Tokens {

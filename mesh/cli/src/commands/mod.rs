@@ -5,6 +5,7 @@ mod config;
 mod demo;
 mod instance;
 pub(crate) mod keys;
+mod queue;
 mod register;
 mod routes;
 mod run;
@@ -60,6 +61,9 @@ enum Command {
     Config(config::Config),
     /// List and rotate the keys that secrets are encrypted with
     Keys(keys::Keys),
+    /// Push and take delayed jobs, count them, and requeue dead ones
+    #[command(subcommand)]
+    Queue(queue::Queue),
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
@@ -91,6 +95,7 @@ impl Cli {
             Command::Breakers(breakers) => breakers.run(remote).await?,
             Command::Config(config) => config.run(remote).await?,
             Command::Keys(keys) => keys.run()?,
+            Command::Queue(queue) => queue.run(remote).await?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
             Command::Demo(demo) => demo.run().await?,
         }
@@ -121,8 +126,17 @@ impl Remote {
 
     /// Waits for a call to the mesh, and puts its failure in words for a terminal.
     async fn ask<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> anyhow::Result<T> {
+        self.ask_waiting(Duration::ZERO, call).await
+    }
+
+    /// For a call that the mesh may hold for `wait`.
+    async fn ask_waiting<T>(
+        &self,
+        wait: Duration,
+        call: impl Future<Output = Result<Response<T>, Status>>,
+    ) -> anyhow::Result<T> {
         let mesh = &self.mesh;
-        let reply = tokio::time::timeout(REQUEST_TIME, call)
+        let reply = tokio::time::timeout(wait + REQUEST_TIME, call)
             .await
             .map_err(|_| anyhow!("the mesh at {mesh} does not answer"))?;
         reply.map(Response::into_inner).map_err(|status| match ErrorKind::of(&status) {

@@ -18,6 +18,9 @@ pub(super) enum Tokens {
         /// The service that a service's token may register as [default: the token's name]
         #[arg(long)]
         service: Option<String>,
+        /// A topic that it may use besides SERVICE.*, such as mail or billing.*
+        #[arg(long = "topic", value_name = "TOPIC")]
+        topics: Vec<String>,
     },
     /// List the tokens
     List,
@@ -39,11 +42,12 @@ impl Tokens {
     pub(super) async fn run(self, remote: &Remote) -> anyhow::Result<()> {
         let mut admin = AdminServiceClient::new(remote.connect()?.control());
         match self {
-            Self::Create { name, kind, service } => {
+            Self::Create { name, kind, service, topics } => {
                 let token = Token {
                     name,
                     kind: kind.into(),
                     service: service.unwrap_or_default(),
+                    topics,
                     ..Token::default()
                 };
                 // The secret alone, so that `WEFT_TOKEN=$(weft tokens create …)` works.
@@ -55,7 +59,7 @@ impl Tokens {
                         admin.list_tokens(ListTokensRequest { page_size: PAGE_SIZE, page_token }).await?;
                     Ok(page.map(|page| (page.tokens, page.next_page_token)))
                 });
-                table(["NAME", "KIND", "SERVICE", "CREATED"], tokens.await?.into_iter().map(row));
+                table(["NAME", "KIND", "SERVICE", "CREATED", "TOPICS"], tokens.await?.into_iter().map(row));
             }
             Self::Revoke { name } => {
                 remote.ask(admin.revoke_token(RevokeTokenRequest { name: name.clone() })).await?;
@@ -66,8 +70,8 @@ impl Tokens {
     }
 }
 
-fn row(token: Token) -> [String; 4] {
+fn row(token: Token) -> [String; 5] {
     let kind = token.kind().as_str_name().trim_start_matches(KIND_PREFIX).to_lowercase();
     let created = token.create_time.map_or("in the settings".to_owned(), time);
-    [token.name, kind, token.service, created]
+    [token.name, kind, token.service, created, token.topics.join(",")]
 }

@@ -34,6 +34,8 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "units::section")]
     pub(crate) config: weft_config::Settings,
     #[serde(deserialize_with = "units::section")]
+    pub(crate) queue: weft_queue::Settings,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
     #[serde(deserialize_with = "units::section")]
     pub(crate) listen: Listen,
@@ -89,6 +91,7 @@ impl Default for Settings {
             redis: RedisUrl::default(),
             keys: None,
             config: weft_config::Settings::default(),
+            queue: weft_queue::Settings::default(),
             services: BTreeMap::new(),
             listen: Listen::default(),
             zone: String::new(),
@@ -157,6 +160,7 @@ impl Settings {
             Policy::new(policy).map_err(|fault| format!("services.{service}.{fault}"))?;
         }
         self.config.check()?;
+        self.queue.check(self.redis.0.as_deref())?;
         self.gateway.check()
     }
 }

@@ -10,6 +10,7 @@ use weft_config::Config;
 use weft_discovery::Discovery;
 use weft_keys::KeyKind;
 use weft_proto::admin::TokenKind;
+use weft_queue::DelayQueue;
 use weft_server::control::{Authenticator, Door, Identity, Services};
 use weft_store::Store;
 use weft_wire::AddressGuard;
@@ -29,6 +30,7 @@ pub(super) struct Control {
     has_admin_token: bool,
     pub(super) discovery: Option<Arc<Discovery>>,
     config: Option<Config>,
+    pub(super) queue: Option<DelayQueue>,
     _store: Option<Store>,
 }
 
@@ -47,6 +49,7 @@ impl Control {
             has_admin_token: settings.tokens.has_admin(),
             discovery: None,
             config: None,
+            queue: None,
             _store: None,
         };
         if !up.runs(Role::Discovery) && !settings.services.is_empty() {
@@ -99,6 +102,12 @@ impl Control {
             control.services = config.serve(control.services);
             control.config = Some(config);
         }
+        if up.runs(Role::Queue) {
+            let queue =
+                DelayQueue::start(&store, &settings.queue, settings.redis.0.as_deref(), metrics).await?;
+            control.services = queue.serve(control.services);
+            control.queue = Some(queue);
+        }
         Ok(Self {
             has_admin_token: tokens.has_admin(),
             authenticator: Arc::new(tokens),
@@ -132,7 +141,7 @@ impl Control {
 
     /// The mesh for another role of this process, if the role that it needs runs here.
     pub(super) fn in_process(&self, needed: Role, name: &str, kind: TokenKind) -> Option<Mesh> {
-        let identity = Identity { name: format!("({name})"), kind, service: None };
+        let identity = Identity { name: format!("({name})"), kind, service: None, topics: Vec::new() };
         let is_here = if needed == Role::Config { self.config.is_some() } else { self.discovery.is_some() };
         is_here.then(|| Mesh::in_process(self.services.in_process(identity)))
     }

@@ -43,6 +43,7 @@ enum Role {
     Gateway,
     Discovery,
     Config,
+    Queue,
     Admin,
 }
 

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use weft_client::{Mesh, Registration};
 use weft_gateway::{Gateway, Stage, Surroundings};
 use weft_proto::admin::TokenKind;
+use weft_queue::DelayQueue;
 use weft_server::{
     DrainTrigger, Health, Workers,
     control::Port,
@@ -40,7 +41,7 @@ pub(super) struct Node {
     chores: JoinSet<()>,
     _listeners: JoinSet<Workers>,
     _gateway: Option<Arc<Gateway>>,
-    _control: Control,
+    control: Control,
 }
 
 impl Node {
@@ -167,7 +168,7 @@ impl Node {
             chores,
             _listeners: listeners,
             _gateway: gateway,
-            _control: control,
+            control,
         })
     }
 
@@ -179,6 +180,7 @@ impl Node {
         self.gateway_drain.drain().await;
         self.stop_demo.cancel();
         self.demo.join_all().await;
+        self.control.queue.iter().for_each(DelayQueue::stop_delivering);
         self.control_drain.drain().await;
     }
 }

@@ -47,6 +47,21 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.config.v1.ConfigService/ListCommits", &["admin"]),
     ("/weft.config.v1.ConfigService/PinCommit", &["admin"]),
     ("/weft.config.v1.ConfigService/Unpin", &["admin"]),
+    ("/weft.queue.v1.DelayQueueService/Push", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Pop", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Consume", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Finish", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Fail", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Extend", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Get", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Cancel", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Reschedule", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/ListDead", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/RequeueDead", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/PurgeDead", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Stats", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Pause", &["admin", "service"]),
+    ("/weft.queue.v1.DelayQueueService/Resume", &["admin", "service"]),
 ];
 
 async fn create_token(weft: &Weft, name: &str, kind: &str) -> String {

@@ -124,7 +124,16 @@ async fn every_port_has_health_and_both_versions_of_reflection() {
     let (admin, gateway) = ("weft.admin.v1.AdminService", "weft.admin.v1.GatewayService");
     for (port, services) in [
         (weft.gateway, &[][..]),
-        (weft.mesh, &[admin, gateway, "weft.config.v1.ConfigService", "weft.discovery.v1.DiscoveryService"]),
+        (
+            weft.mesh,
+            &[
+                admin,
+                gateway,
+                "weft.config.v1.ConfigService",
+                "weft.discovery.v1.DiscoveryService",
+                "weft.queue.v1.DelayQueueService",
+            ],
+        ),
         (weft.admin, &[admin, gateway]),
     ] {
         assert!(is_serving(port).await);

@@ -30,6 +30,8 @@ pub struct Identity {
     pub kind: TokenKind,
     /// For a service's token, that service.
     pub service: Option<ServiceName>,
+    /// The topics that it is granted. A last `*` stands for any rest.
+    pub topics: Vec<String>,
 }
 
 /// Knows the tokens.
@@ -71,6 +73,15 @@ impl Caller {
     /// A name for logs.
     pub fn name(&self) -> &str {
         self.identity.as_ref().map_or("(local)", |identity| &identity.name)
+    }
+
+    /// Whether it may use this topic of the queue, which is in lower case.
+    pub fn may_use_topic(&self, topic: &str) -> bool {
+        let Some(Identity { service: Some(service), topics, .. }) = &self.identity else { return true };
+        let is_granted =
+            |grant: &String| grant.strip_suffix('*').map_or(topic == grant, |start| topic.starts_with(start));
+        topic.strip_prefix(&**service).is_some_and(|rest| rest.starts_with('.'))
+            || topics.iter().any(is_granted)
     }
 
     /// Refuses a service's token that is not this service's.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Context;
 use weft_proto::config::*;
 
-use super::{Session, Target, read::shown};
+use super::{Session, Target};
 use crate::{
     commands::PAGE_SIZE,
-    output::{say, table, time},
+    output::{say, shown, table, time},
 };
 
 impl Session<'_> {

@@ -2,11 +2,10 @@
 
 use anyhow::Context;
 use clap::Args;
-use weft_client::config::Quoted;
 use weft_proto::config::{GetConfigRequest, GetConfigResponse};
 
 use super::Session;
-use crate::output::{say, table};
+use crate::output::{say, shown, table};
 
 #[derive(Args)]
 pub(crate) struct Get {
@@ -43,11 +42,6 @@ impl Variant {
         let (profiles, label) = (self.profile.clone(), self.label.clone().unwrap_or_default());
         GetConfigRequest { application, profiles, label, ..GetConfigRequest::default() }
     }
-}
-
-/// In quotes if it would not stay on its line, or could steer the terminal.
-pub(super) fn shown(text: &str) -> String {
-    if text.contains(char::is_control) { Quoted(text).to_string() } else { text.to_owned() }
 }
 
 impl Session<'_> {

@@ -3,10 +3,10 @@
 use anyhow::ensure;
 use weft_proto::config::*;
 
-use super::{Session, read::shown};
+use super::Session;
 use crate::{
     commands::PAGE_SIZE,
-    output::{say, table, time},
+    output::{say, shown, table, time},
 };
 
 impl Session<'_> {

@@ -1,0 +1,76 @@
+//! What a dispatcher knows of one bucket, and when it must look again.
+
+use std::time::{Duration, Instant};
+
+use super::POLL;
+use crate::{
+    job::micros,
+    storage::{Bucket, Micros, Reservation},
+};
+
+/// After a failure, so that a store that is down is not hammered.
+const AFTER_FAILURE: Duration = Duration::from_millis(200);
+/// After a look that found only jobs that another replica is taking.
+const AFTER_A_MISS: Micros = 1000;
+
+pub(super) struct Lane {
+    pub(super) bucket: Bucket,
+    /// The store's time at the last look, and ours just before it. So a wake-up can be a little early,
+    /// which costs a look, but is never late.
+    clock: (Micros, Instant),
+    next_due: Micros,
+    next_lapse: Micros,
+    /// When to look whatever is known.
+    next_poll: Instant,
+    is_failing: bool,
+}
+
+impl Lane {
+    pub(super) fn new(bucket: Bucket) -> Self {
+        let now = Instant::now();
+        Self {
+            bucket,
+            clock: (0, now),
+            next_due: 0,
+            next_lapse: Micros::MAX,
+            next_poll: now,
+            is_failing: false,
+        }
+    }
+
+    pub(super) fn expect(&mut self, time: Micros) {
+        self.next_due = self.next_due.min(time);
+    }
+
+    pub(super) fn next_look(&self) -> Instant {
+        let ahead = self.next_due.min(self.next_lapse).saturating_sub(self.clock.0).max(0);
+        let known = self.clock.1 + Duration::from_micros(ahead.unsigned_abs()).min(POLL);
+        if self.is_failing { self.next_poll } else { known.min(self.next_poll) }
+    }
+
+    /// The bucket with the oldest job goes first.
+    pub(super) fn priority(&self) -> Micros {
+        self.next_due
+    }
+
+    /// Whether the last look left jobs that were due, or whose time had run out.
+    pub(super) fn is_behind(&self) -> bool {
+        !self.is_failing && self.next_due.min(self.next_lapse) <= self.clock.0
+    }
+
+    pub(super) fn has_lapsed_jobs(&self) -> bool {
+        self.next_lapse <= self.clock.0 + micros(self.clock.1.elapsed())
+    }
+
+    pub(super) fn looked(&mut self, asked: Instant, found: &Reservation) {
+        let earliest = if found.jobs.is_empty() { found.now + AFTER_A_MISS } else { 0 };
+        self.next_due =
+            found.next_due.map_or(Micros::MAX, |due| if due <= found.now { due.max(earliest) } else { due });
+        self.next_lapse = found.next_lapse.unwrap_or(Micros::MAX);
+        (self.clock, self.next_poll, self.is_failing) = ((found.now, asked), asked + POLL, false);
+    }
+
+    pub(super) fn failed(&mut self) {
+        (self.next_poll, self.is_failing) = (Instant::now() + AFTER_FAILURE, true);
+    }
+}

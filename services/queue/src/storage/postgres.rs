@@ -1,0 +1,296 @@
+//! Jobs in PostgreSQL. Each change is one statement over arrays.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, PgPool, Row,
+    postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow},
+    query::Query,
+};
+use tokio::time;
+
+use super::*;
+
+const CONNECTIONS: u32 = 8;
+const WORK_TIME: Duration = Duration::from_secs(10);
+const CHANNEL: &str = "weft_queue";
+const DEADLOCK: &str = "40P01";
+const DISK_FULL: &str = "53100";
+/// A queue's table swings between empty and huge faster than its statistics follow, so a plan that suits
+/// an empty one must never be chosen.
+const SETUP: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+    SET plan_cache_mode = force_generic_plan; SET statement_timeout = '10s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+const NOW: &str = "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint";
+const IS_PAUSED: &str = "EXISTS (SELECT FROM queue_topics WHERE name = $1 AND paused <> 0)";
+/// In a subquery it is worked out once, and can bound an index scan.
+const MACROS: [(&str, &str); 2] = [("{now}", NOW), ("{is_paused}", IS_PAUSED)];
+
+const INSERT: &str = "INSERT INTO queue_jobs
+    SELECT $1, id, 0, time + nows * (SELECT {now}), 0, 0, ttr, '', header, body
+    FROM unnest($3::bytea[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bytea[], $8::bytea[])
+        AS job(id, time, nows, ttr, header, body)
+    ORDER BY id
+    ON CONFLICT (topic, id) DO UPDATE SET (state, at, token, attempt, ttr, reason, header, body) =
+        (0, excluded.at, 0, 0, excluded.ttr, '', excluded.header, excluded.body) WHERE $2
+    RETURNING id, at, xmax::text <> '0'";
+
+const RESERVE: &str = "WITH due AS (
+        SELECT id, at, token, 2 * length(id) + octet_length(reason) + length(body) AS weight FROM queue_jobs
+        WHERE topic = $1 AND state = 0 AND at <= (SELECT {now}) AND NOT {is_paused}
+        ORDER BY at, id LIMIT $2 FOR UPDATE SKIP LOCKED
+    ), fitting AS (
+        SELECT * FROM (SELECT *, sum(weight) OVER (ORDER BY at, id) - weight AS before FROM due) AS summed
+        WHERE before < $3
+    )
+    UPDATE queue_jobs AS job SET state = 1, at = (SELECT {now}) + ttr, token = $4, attempt = attempt + 1
+    FROM fitting WHERE topic = $1 AND job.id = fitting.id AND job.id = ANY (ARRAY(SELECT id FROM fitting))
+    RETURNING job.id, 0, fitting.at, fitting.token, attempt - 1, ttr, reason, header, body, job.at - ttr";
+
+const HORIZON: &str = "SELECT {now},
+    (SELECT at FROM queue_jobs WHERE topic = $1 AND state = 0 AND NOT {is_paused} ORDER BY at LIMIT 1),
+    (SELECT at FROM queue_jobs WHERE topic = $1 AND state = 1 ORDER BY at LIMIT 1)";
+
+const EDITS: &str = "WITH edit AS (
+    SELECT * FROM unnest($2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
+        $8::bigint[], $9::bigint[], $10::bigint[], $11::text[])
+        AS edit(id, states, token, side, state, time, nows, ttrs, forgiven, reason))";
+const GUARD: &str = "topic = $1 AND job.id = ANY ($2) AND job.id = edit.id AND (1 << job.state) & states <> 0
+    AND edit.token IN (0, job.token) AND side IN (0, CASE WHEN at > (SELECT {now}) THEN 1 ELSE -1 END)";
+const CHANGES: &str = "removed AS (
+        DELETE FROM queue_jobs AS job USING edit WHERE edit.state < 0 AND {guard} RETURNING job.id, at
+    ), moved AS (
+        UPDATE queue_jobs AS job SET state = edit.state, at = time + nows * (SELECT {now}) + ttrs * ttr,
+            attempt = greatest(0, attempt - forgiven), reason = coalesce(edit.reason, job.reason)
+        FROM edit WHERE edit.state >= 0 AND {guard} RETURNING job.id, at
+    )
+    SELECT * FROM removed UNION ALL SELECT * FROM moved";
+
+const GET: &str =
+    "SELECT id, state, at, token, attempt, ttr, reason, header, CASE WHEN $3 THEN body ELSE '' END, {now}
+    FROM queue_jobs WHERE topic = $1 AND id = ANY ($2)";
+
+pub(crate) struct Postgres {
+    pool: PgPool,
+    url: String,
+}
+
+type Statement<'q> = Query<'q, sqlx::Postgres, PgArguments>;
+
+impl From<sqlx::Error> for Failure {
+    fn from(error: sqlx::Error) -> Self {
+        if has_code(&error, DISK_FULL) { Self::Full("PostgreSQL's disk is full") } else { Self::other(error) }
+    }
+}
+
+fn has_code(error: &sqlx::Error, code: &str) -> bool {
+    error.as_database_error().and_then(|error| error.code()).is_some_and(|own| own == code)
+}
+
+fn stored(row: &PgRow) -> Outcome<Stored> {
+    Ok(Stored {
+        id: row.try_get(0)?,
+        state: State::from_number(row.try_get::<i32, _>(1)?.into()),
+        at: row.try_get(2)?,
+        token: row.try_get(3)?,
+        attempt: row.try_get(4)?,
+        ttr: row.try_get(5)?,
+        reason: row.try_get(6)?,
+        header: row.try_get(7)?,
+        body: row.try_get(8)?,
+    })
+}
+
+/// For each id, what the row that starts with it says.
+fn by_id<'a, T>(
+    ids: impl Iterator<Item = &'a [u8]>,
+    rows: &[PgRow],
+    read: impl Fn(&PgRow) -> sqlx::Result<T>,
+) -> Outcome<Vec<Option<T>>> {
+    let rows = rows.iter().map(|row| Ok((row.try_get(0)?, row))).collect::<Outcome<HashMap<&[u8], _>>>()?;
+    Ok(ids.map(|id| rows.get(id).map(|row| read(row)).transpose()).collect::<Result<_, _>>()?)
+}
+
+impl Postgres {
+    /// The database has its schema already.
+    pub(crate) fn open(url: &str) -> Outcome<Self> {
+        let target = url.parse::<PgConnectOptions>()?.disable_statement_logging();
+        let options = PgPoolOptions::new()
+            .max_connections(CONNECTIONS)
+            .acquire_timeout(WORK_TIME)
+            .test_before_acquire(false);
+        let options = options.after_connect(|connection, _| {
+            Box::pin(async { sqlx::raw_sql(SETUP).execute(connection).await.map(drop) })
+        });
+        Ok(Self { pool: options.connect_lazy_with(target), url: url.to_owned() })
+    }
+
+    /// Runs one statement, whose `$1` is `first`.
+    async fn fetch(
+        &self,
+        sql: &str,
+        first: &str,
+        bind: impl Fn(Statement<'_>) -> Statement<'_>,
+    ) -> Outcome<Vec<PgRow>> {
+        let sql: Arc<str> =
+            MACROS.iter().fold(sql.to_owned(), |sql, (name, text)| sql.replace(name, text)).into();
+        let mut connection = self.pool.acquire().await?;
+        let attempts = async {
+            loop {
+                match bind(sqlx::query(AssertSqlSafe(sql.clone())).bind(first))
+                    .fetch_all(&mut *connection)
+                    .await
+                {
+                    Err(error) if has_code(&error, DEADLOCK) => {}
+                    result => return result,
+                }
+            }
+        };
+        let Ok(rows) = time::timeout(WORK_TIME, attempts).await else {
+            // Back in the pool, a connection that hangs would hang its next user too.
+            drop(connection.detach());
+            return Err(Failure::other("PostgreSQL does not answer"));
+        };
+        Ok(rows?)
+    }
+
+    async fn fetch_one(&self, sql: &str, first: &str) -> Outcome<PgRow> {
+        Ok(self.fetch(sql, first, |query| query).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
+    }
+}
+
+#[tonic::async_trait]
+impl Storage for Postgres {
+    async fn topic(&self, name: &TopicName, create: bool) -> Outcome<Option<u32>> {
+        if create {
+            let sql = "INSERT INTO queue_topics SELECT $1, 0 WHERE (SELECT count(*) FROM queue_topics) < $2 ON CONFLICT DO NOTHING";
+            self.fetch(sql, name, |query| query.bind(MAX_TOPICS)).await?;
+        }
+        Ok(self
+            .fetch("SELECT FROM queue_topics WHERE name = $1", name, |query| query)
+            .await?
+            .pop()
+            .map(|_| 1))
+    }
+
+    async fn topics(&self) -> Outcome<Vec<String>> {
+        let rows = self.fetch("SELECT name FROM queue_topics WHERE name > $1", "", |query| query).await?;
+        Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+    }
+
+    async fn set_paused(&self, bucket: &Bucket, is_paused: bool) -> Outcome<()> {
+        let sql = "UPDATE queue_topics SET paused = $2 WHERE name = $1";
+        self.fetch(sql, &bucket.topic, |query| query.bind(i32::from(is_paused))).await.map(drop)
+    }
+
+    async fn insert(
+        &self,
+        bucket: &Bucket,
+        jobs: Vec<Insertion>,
+        replace: bool,
+    ) -> Outcome<Vec<Option<Inserted>>> {
+        let bytes = |field: fn(&Insertion) -> &[u8]| Vec::from_iter(jobs.iter().map(field));
+        let numbers = |field: fn(&Insertion) -> i64| Vec::from_iter(jobs.iter().map(field));
+        let rows = self.fetch(INSERT, &bucket.topic, |query| {
+            let query = query.bind(replace).bind(bytes(|job| &job.id));
+            let query = query.bind(numbers(|job| job.due.terms()[0])).bind(numbers(|job| job.due.terms()[1]));
+            query.bind(numbers(|job| job.ttr)).bind(bytes(|job| &job.header)).bind(bytes(|job| &job.body))
+        });
+        let read = |row: &PgRow| Ok(Inserted { due: row.try_get(1)?, has_replaced: row.try_get(2)? });
+        let rows = rows.await?;
+        by_id(jobs.iter().map(|job| &*job.id), &rows, read)
+    }
+
+    async fn reserve(&self, bucket: &Bucket, demand: Demand) -> Outcome<Reservation> {
+        let rows = self.fetch(RESERVE, &bucket.topic, |query| {
+            query.bind(demand.jobs as i64).bind(demand.bytes as i64).bind(demand.token)
+        });
+        let rows = rows.await?;
+        let mut jobs = rows.iter().map(stored).collect::<Outcome<Vec<_>>>()?;
+        jobs.sort_unstable_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
+        let Some(now) = rows.first().map(|row| row.try_get(9)).transpose()? else {
+            let row = self.fetch_one(HORIZON, &bucket.topic).await?;
+            return Ok(Reservation {
+                jobs,
+                now: row.try_get(0)?,
+                next_due: row.try_get(1)?,
+                next_lapse: row.try_get(2)?,
+            });
+        };
+        // The jobs are reserved, so they go out whatever the second statement does.
+        let row = self.fetch_one(HORIZON, &bucket.topic).await;
+        let (next_due, next_lapse) =
+            row.and_then(|row| Ok((row.try_get(1)?, row.try_get(2)?))).unwrap_or((Some(now), None));
+        Ok(Reservation { jobs, now, next_due, next_lapse })
+    }
+
+    async fn edit(&self, bucket: &Bucket, edits: Vec<Edit>) -> Outcome<Vec<Option<Micros>>> {
+        let (ids, numbers) =
+            (edits.iter().map(|edit| &*edit.id), Vec::from_iter(edits.iter().map(Edit::numbers)));
+        let sql = format!("{EDITS}, {}", CHANGES.replace("{guard}", GUARD));
+        let rows = self.fetch(&sql, &bucket.topic, |query| {
+            let columns = (0..8).map(|column| Vec::from_iter(numbers.iter().map(|row| row[column])));
+            let query = columns.fold(query.bind(Vec::from_iter(ids.clone())), Query::bind);
+            query.bind(Vec::from_iter(edits.iter().map(Edit::reason)))
+        });
+        let rows = rows.await?;
+        by_id(ids, &rows, |row| row.try_get(1))
+    }
+
+    async fn get(
+        &self,
+        bucket: &Bucket,
+        ids: Vec<Vec<u8>>,
+        with_bodies: bool,
+    ) -> Outcome<(Micros, Vec<Stored>)> {
+        let rows = self.fetch(GET, &bucket.topic, |query| query.bind(ids.clone()).bind(with_bodies)).await?;
+        let now = rows.first().map_or(Ok(0), |row| row.try_get(9))?;
+        Ok((now, rows.iter().map(stored).collect::<Outcome<_>>()?))
+    }
+
+    async fn scan(
+        &self,
+        bucket: &Bucket,
+        state: State,
+        after: Position,
+        limit: usize,
+    ) -> Outcome<Vec<Position>> {
+        let range = "(at, id) > ($2, $3) AND at <= (SELECT {now}) ORDER BY at, id LIMIT $4";
+        let sql =
+            format!("SELECT at, id FROM queue_jobs WHERE topic = $1 AND state = {} AND {range}", state as u8);
+        let rows = self
+            .fetch(&sql, &bucket.topic, |query| query.bind(after.0).bind(after.1.clone()).bind(limit as i64))
+            .await?;
+        rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+    }
+
+    async fn count(&self, bucket: &Bucket) -> Outcome<Counts> {
+        let counts = ["0 AND at > (SELECT {now})", "0 AND at <= (SELECT {now})", "1", "2"]
+            .map(|state| format!("(SELECT count(*) FROM queue_jobs WHERE topic = $1 AND state = {state})"));
+        let row =
+            self.fetch_one(&format!("SELECT {}, {IS_PAUSED}", counts.join(", ")), &bucket.topic).await?;
+        let (delayed, ready, reserved, dead, is_paused) = sqlx::FromRow::from_row(&row)?;
+        Ok(Counts { delayed, ready, reserved, dead, is_paused })
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    async fn announce(&self, message: String) -> Outcome<()> {
+        // It need not wait for the disk.
+        let sql = "SELECT FROM set_config('synchronous_commit', 'off', true), pg_notify($1, $2)";
+        self.fetch(sql, CHANNEL, |query| query.bind(message.clone())).await.map(drop)
+    }
+
+    async fn listen(&self, hear: &(dyn for<'a> Fn(&'a str) + Sync)) -> Outcome<()> {
+        let mut listener = PgListener::connect(&self.url).await?;
+        listener.listen(CHANNEL).await?;
+        while let Some(notification) = listener.try_recv().await? {
+            hear(notification.payload());
+        }
+        Ok(())
+    }
+}
