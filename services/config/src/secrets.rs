@@ -42,6 +42,14 @@ impl Secrets {
         application: &str,
         plaintext: &str,
     ) -> Result<String, Error> {
+        // Over HTTP, every kind of token gets this far.
+        if caller
+            .identity
+            .as_ref()
+            .is_some_and(|it| !matches!(it.kind, TokenKind::Admin | TokenKind::Service))
+        {
+            return Err(ErrorKind::Forbidden.because("only an admin or a service may encrypt"));
+        }
         let application = query::application(application)?;
         let own = Asked::by(caller, String::new(), String::new(), String::new()).reader;
         if let Some(own) = own.filter(|own| **own != application) {
