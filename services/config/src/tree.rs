@@ -128,9 +128,10 @@ impl Tree {
         found
     }
 
-    /// Whether a config file is named `word`, or `word-` and more.
+    /// Whether a config file is named `word`, or `word-` or `word.` and more.
     pub(crate) fn has_config_under(&self, word: &str) -> bool {
-        let mut files = ['\0', '-'].into_iter().flat_map(|end| self.starting_with(format!("{word}{end}")));
+        let mut files =
+            ['\0', '-', '.'].into_iter().flat_map(|end| self.starting_with(format!("{word}{end}")));
         files.any(|(_, file)| file.format.is_some())
     }
 
