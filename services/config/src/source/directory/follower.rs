@@ -26,6 +26,8 @@ const QUIET: Duration = Duration::from_millis(10);
 const LONGEST_BURST: Duration = Duration::from_millis(500);
 /// Editors empty or remove a file before they write it, and that must not reach an application.
 const SECOND_LOOK: Duration = Duration::from_millis(300);
+/// So that a file that is emptied without end cannot hold back the others.
+const MAX_LOOKS: usize = 10;
 
 pub(super) struct Follower {
     directory: Arc<Directory>,
@@ -75,9 +77,16 @@ impl Follower {
     async fn refresh(&mut self) -> io::Result<()> {
         let (old, before) = (self.listing.clone(), self.directory.tree.lock().clone());
         let mut listing = self.directory.blocking(Root::list).await?;
-        if old.as_ref().is_some_and(|old| has_lost_a_file(old, &listing)) {
+        for _ in 0..MAX_LOOKS {
+            let Some(old) = old.as_ref().filter(|old| lost_files(old, &listing).next().is_some()) else {
+                break;
+            };
             time::sleep(SECOND_LOOK).await;
-            listing = self.directory.blocking(Root::list).await?;
+            let earlier = std::mem::replace(&mut listing, self.directory.blocking(Root::list).await?);
+            // This look can have met another write, of the same file or of the next.
+            if lost_files(old, &listing).all(|path| listing.files.get(path) == earlier.files.get(path)) {
+                break;
+            }
         }
         let listing = Arc::new(listing);
         if old.as_ref().is_none_or(|old| old.folders != listing.folders) {
@@ -128,12 +137,13 @@ impl Follower {
     }
 }
 
-fn has_lost_a_file(old: &Listing, new: &Listing) -> bool {
+/// The config files that have been emptied or removed.
+fn lost_files<'a>(old: &'a Listing, new: &'a Listing) -> impl Iterator<Item = &'a String> {
     let has_content =
-        |listing: &Listing, path| matches!(listing.files.get(path), Some(Ok(stamp)) if stamp.size > 0);
+        |listing: &Listing, path: &str| matches!(listing.files.get(path), Some(Ok(stamp)) if stamp.size > 0);
     old.files
         .keys()
-        .any(|path| Format::of(path).is_some() && has_content(old, path) && !has_content(new, path))
+        .filter(move |path| Format::of(path).is_some() && has_content(old, path) && !has_content(new, path))
 }
 
 /// Reads the files that have changed. Nothing if one that was known is being written again right now.
