@@ -24,6 +24,9 @@ pub(super) async fn start(git: Arc<Git>) -> impl Future<Output = ()> {
     let first = git.clone();
     let mut first = async move { first.fetch().await }.boxed().fuse();
     let is_done = time::timeout(FIRST_FETCH, &mut first).await.is_ok();
+    if !is_done && git.refs.lock().is_none() {
+        git.report.checked(Err("the first fetch has not finished".to_owned()));
+    }
     async move {
         if !is_done {
             first.await;
@@ -50,7 +53,8 @@ impl Git {
             // Without the database, the others find it at their next poll.
             tokio::spawn(async move { records.0.write(|transaction| transaction.put(key, record)).await });
         }
-        self.report.checked(fetched.and(reloaded.map(drop)));
+        let default = self.refs.lock().as_ref().and_then(|refs| refs.default.as_ref().map(drop));
+        self.report.checked(fetched.and(reloaded).and(default.ok_or_else(|| self.no_default())));
     }
 
     /// Says whether the refs have changed.

@@ -138,15 +138,19 @@ impl Git {
         found.ok_or_else(|| {
             // It may have been pushed a moment ago.
             self.wake();
-            match (label, &self.settings.default_label) {
-                ("", None) => ErrorKind::SourceFailed
-                    .because("the git repository has no branch main or master: set default_label"),
-                ("", Some(label)) => ErrorKind::SourceFailed
-                    .because(format!("the git repository has no branch or tag {label}")),
+            match label {
+                "" => ErrorKind::SourceFailed.because(self.no_default()),
                 _ => ErrorKind::NotFound
                     .because(format!("the git repository has no branch, tag or commit {label}")),
             }
         })
+    }
+
+    fn no_default(&self) -> String {
+        match &self.settings.default_label {
+            None => "the git repository has no branch main or master: set default_label".to_owned(),
+            Some(label) => format!("the git repository has no branch or tag {label}"),
+        }
     }
 
     async fn commit(&self, digits: &str) -> Result<Option<String>, Error> {
