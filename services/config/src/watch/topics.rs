@@ -27,7 +27,7 @@ type Basis = (Vec<Chosen>, Option<Arc<Cipher>>);
 pub(crate) struct Topic {
     pub(crate) read: Read,
     topics: Arc<Topics>,
-    /// Changes only when the version does.
+    /// Changes only when the version does, or a problem ends.
     pub(crate) latest: watch::Sender<Option<Arc<Reply>>>,
     /// Why `latest` is not what the sources say now.
     pub(crate) problem: Mutex<Option<Error>>,
@@ -104,7 +104,9 @@ impl Topic {
             {
                 let reply = Arc::new(reply::make(&self.read, &choice, cipher.as_deref())?);
                 self.latest.send_if_modified(|latest| {
+                    // A watcher that came during a problem has not been offered the old version.
                     latest.replace(reply.clone()).is_none_or(|old| old.version != reply.version)
+                        || basis.is_none()
                 });
             }
             Ok((stamp, (choice.documents, cipher)))
