@@ -3,19 +3,23 @@
 //! A name does not say whether `orders-db.yml` is a profile of `orders` or an application of its own.
 //! So it belongs to the longest known application that it starts with.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use tokio::time;
 use weft_proto::{Error, ErrorKind, admin::TokenKind};
 use weft_server::control::{Caller, KnownServices};
 
 use crate::{
     GATEWAY_APPLICATION, Settings,
+    changes::Changes,
     format::Format,
     query::{Asked, Query, SHARED},
     records::Records,
     search::SearchPaths,
     tree::{Parts, Tree},
 };
+
+const TOKEN_POLL: Duration = Duration::from_millis(500);
 
 /// The applications that the mesh knows of.
 pub(crate) struct Owners {
@@ -49,6 +53,17 @@ impl Asked {
 }
 
 impl Owners {
+    /// A read sees a new token at once. An open watch must be woken.
+    pub(crate) async fn follow_tokens(&self, changes: &Changes) {
+        let mut seen = self.with_tokens.revision();
+        loop {
+            time::sleep(TOKEN_POLL).await;
+            if std::mem::replace(&mut seen, self.with_tokens.revision()) != seen {
+                changes.announce();
+            }
+        }
+    }
+
     fn is_shared(&self, name: &str) -> bool {
         name == SHARED || self.settings.shared.contains(name)
     }

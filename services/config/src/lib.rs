@@ -113,7 +113,8 @@ impl Config {
             .map_err(StartError::Keys)?;
         let (mut directory, mut git) = (None, None);
         if let Some(path) = settings.directory.clone() {
-            let private = [Some(around.data.clone()), around.keys, Some(around.settings_file)]
+            let ssh_key = settings.git.as_ref().and_then(|git| git.ssh_key.clone());
+            let private = [Some(around.data.clone()), around.keys, ssh_key, Some(around.settings_file)]
                 .into_iter()
                 .flatten()
                 .collect();
@@ -173,7 +174,12 @@ impl Config {
                     own.changes.announce();
                 }
             };
-            tokio::join!(announce_writes, own.secrets.follow(), watchers.share());
+            tokio::join!(
+                announce_writes,
+                own.secrets.follow(),
+                own.owners.follow_tokens(&own.changes),
+                watchers.share()
+            );
         });
         Ok(Self { catalog, topics, roster, _tasks: tasks })
     }

@@ -39,8 +39,13 @@ pub(super) struct Root {
 impl Root {
     pub(super) fn open(path: &Path, private: &[PathBuf]) -> io::Result<Self> {
         let path = path.canonicalize()?;
-        let inside = |own: &PathBuf| Some(own.canonicalize().ok()?.strip_prefix(&path).ok()?.to_owned());
-        let private: Vec<_> = private.iter().filter_map(inside).collect();
+        // In a mounted volume each is a link, which must not show up as a broken file.
+        let link = |own: &PathBuf| {
+            Some(std::path::absolute(own).ok()?.parent()?.canonicalize().ok()?.join(own.file_name()?))
+        };
+        let places = private.iter().flat_map(|own| [own.canonicalize().ok(), link(own)]).flatten();
+        let private: Vec<_> =
+            places.filter_map(|own| Some(own.strip_prefix(&path).ok()?.to_owned())).collect();
         if private.contains(&PathBuf::new()) {
             return Err(io::Error::other("it is also the data folder"));
         }
