@@ -34,6 +34,12 @@ pub(crate) struct Note {
     comment: String,
 }
 
+impl Note {
+    pub(super) fn is_empty(&self) -> bool {
+        self.if_version.is_none() && self.comment.is_empty()
+    }
+}
+
 fn number(version: Option<String>) -> anyhow::Result<u32> {
     version.map_or(Ok(0), |text| {
         text.parse().with_context(|| format!("a document's version is a number, not {text}"))

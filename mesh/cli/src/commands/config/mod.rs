@@ -143,7 +143,14 @@ impl Config {
             },
             Self::Rollback { target, to, note } => match session.is_document(&target.name).await? {
                 true => session.roll_back(target.name, to, note).await,
-                false => session.pin(target, to).await,
+                false => {
+                    ensure!(
+                        note.is_empty(),
+                        "--if-version and --comment are for a document, such as {}.yml",
+                        target.name
+                    );
+                    session.pin(target, to).await
+                }
             },
             Self::Unpin { application, label } => session.unpin(application, label).await,
             Self::Encrypt(encrypt) => session.encrypt(encrypt).await,
