@@ -59,6 +59,12 @@ need_spring() {
   fi
 }
 
+# Started by root, sshd wants a folder that only its system service would make.
+need_sshd() {
+  has sshd || [[ -x /usr/sbin/sshd ]] || apt_install openssh-server
+  ((EUID != 0)) || mkdir -p /run/sshd
+}
+
 has_rust_linters() { cargo clippy --version &>/dev/null && cargo fmt --version &>/dev/null; }
 
 need_rust_linters() {
