@@ -9,6 +9,7 @@ mod bulkheads;
 mod client;
 mod client_policy;
 mod commands;
+mod config;
 mod deadlines;
 mod docs;
 mod fallbacks;
