@@ -61,6 +61,8 @@ struct Selection<'a> {
     chosen: Vec<Chosen>,
     seen: HashSet<*const File>,
     imported: Vec<Vec<Place>>,
+    /// Broken files whose last good state is that they were not there.
+    left_out: Vec<Arc<File>>,
     imports: usize,
     values: usize,
 }
@@ -76,8 +78,19 @@ pub(crate) fn select(
     let folders = layer.search.folders(&query.applications, &query.profiles, &layer.label);
     let places: Vec<_> = folders.iter().flat_map(|folder| places_in(folder, &names)).collect();
     let start = |profiles| {
-        let (chosen, seen, imported) = Default::default();
-        Selection { layer, names: &names, rights, profiles, chosen, seen, imported, imports: 0, values: 0 }
+        let (chosen, seen, imported, left_out) = Default::default();
+        Selection {
+            layer,
+            names: &names,
+            rights,
+            profiles,
+            chosen,
+            seen,
+            imported,
+            left_out,
+            imports: 0,
+            values: 0,
+        }
     };
 
     let mut unconditional = start(None);
@@ -94,6 +107,7 @@ pub(crate) fn select(
         }
         groups = std::mem::take(&mut selection.imported);
     }
+    names[1..].iter().try_for_each(|name| selection.check_has_config(name))?;
     Ok(selection.chosen)
 }
 
@@ -168,6 +182,17 @@ impl Selection<'_> {
         Ok(())
     }
 
+    /// A broken `orders-db.yml` can be left out of `orders`, but not if it is all that `orders-db` has.
+    fn check_has_config(&self, name: &str) -> Result<(), Error> {
+        let stem = |file: &File| Parts::of(&file.path).stem.to_lowercase();
+        match self.left_out.iter().find(|file| stem(file) == name).map(|file| (file, &file.fault)) {
+            Some((file, Some(fault))) if self.chosen.iter().all(|chosen| stem(&chosen.file) != name) => {
+                Err(ErrorKind::ConfigBroken.because(fault.describe(&file.path)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn may_read(&self, file: &File) -> bool {
         self.rights.is_none_or(|rights| rights.may_look_up(&file.path, &self.layer.search))
     }
@@ -178,6 +203,9 @@ impl Selection<'_> {
         }
         if let (None, Some(fault)) = (&file.documents, &file.fault) {
             return Err(ErrorKind::ConfigBroken.because(fault.describe(&file.path)));
+        }
+        if file.fault.is_some() && file.documents.as_ref().is_some_and(|documents| documents.is_empty()) {
+            self.left_out.push(file.clone());
         }
         for (index, document) in file.documents.iter().flatten().enumerate() {
             let directives = document.directives.as_deref();

@@ -41,6 +41,10 @@ async fn a_new_broken_file(source: &str, settings: &str, write: impl Fn(&str, &s
         let broken = [format!("{source}:orders-prod.yml:2 kept"), format!("{source}:stock.yml:2 lost")];
         config.sees_broken(&[&broken[0], &broken[1]]).await;
         assert_eq!(config.get("orders/prod").await, "a=1");
+        assert_has(
+            &refusal(config.try_get("orders-prod").await, ErrorKind::ConfigBroken),
+            &["orders-prod.yml:2: "],
+        );
         assert_has(&refusal(config.try_get("stock").await, ErrorKind::ConfigBroken), &["stock.yml:2: "]);
         if restarts {
             weft.restart().await;
