@@ -3,6 +3,7 @@
 mod connection;
 mod dial;
 mod endpoint;
+mod fetch;
 mod http1;
 mod http2;
 mod pool;
@@ -16,7 +17,7 @@ use weft_resilience::{BreakerSet, Budget, Bulkhead};
 use weft_wire::{Address, AddressGuard};
 
 pub(crate) use self::endpoint::Attempt;
-pub use self::endpoint::Endpoint;
+pub use self::{endpoint::Endpoint, fetch::fetch};
 use self::{endpoint::Shared, shared::SharedBy};
 
 /// Hands out endpoints and guards, so that connections, records and breakers last across snapshots.
