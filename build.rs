@@ -31,6 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let reader = match field.field_descriptor_proto().type_name() {
                 ".google.protobuf.Duration" => "policy_duration",
                 ".weft.discovery.v1.WaitKind" => "wait_kind",
+                ".weft.discovery.v1.TlsPolicy" => "present_section",
                 _ => continue,
             };
             builder = builder.field_attribute(

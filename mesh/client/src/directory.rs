@@ -37,6 +37,8 @@ pub struct Listing {
     pub grpc_services: Vec<String>,
     /// How it is to be called.
     pub policy: ServicePolicy,
+    /// The ids of fixed addresses whose scheme asks for TLS.
+    pub always_tls: Vec<String>,
     /// Its forced breakers, some of which may have lapsed.
     pub forced: Vec<ForcedBreaker>,
 }

@@ -13,6 +13,9 @@ pub enum Error {
     /// The token cannot be sent in a header.
     #[error("the token holds characters that no token has")]
     Token,
+    /// A certificate, a key or a CA cannot be used.
+    #[error("TLS: {0}")]
+    Tls(String),
     /// A service's name is malformed.
     #[error(transparent)]
     Name(#[from] NameError),

@@ -10,8 +10,9 @@ use tokio::{
 use tonic::Code;
 use weft_proto::{
     Error, ServiceName,
-    discovery::{Instance, Protocol},
+    discovery::{Instance, Protocol, TlsPolicy},
 };
+use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 use crate::{
@@ -32,6 +33,8 @@ pub(crate) type Resolved = Option<Result<(), Error>>;
 #[derive(Default)]
 struct Schemas {
     by_version: BTreeMap<String, Asked>,
+    /// How they were asked.
+    tls: Option<TlsPolicy>,
     asking: JoinSet<Option<Schema>>,
 }
 
@@ -42,14 +45,15 @@ struct Asked {
 }
 
 impl Schemas {
-    fn follow(&mut self, listing: &Listing) {
-        let outdated = self
-            .by_version
-            .extract_if(.., |_, asked| listing.instances.get(&asked.instance.id) != Some(&asked.instance));
+    fn follow(&mut self, listing: &Listing, connector: &Connector) {
+        let has_new_tls = std::mem::replace(&mut self.tls, listing.policy.tls.clone()) != self.tls;
+        let outdated = self.by_version.extract_if(.., |_, asked| {
+            has_new_tls || listing.instances.get(&asked.instance.id) != Some(&asked.instance)
+        });
         outdated.for_each(|(_, asked)| asked.task.abort());
         for instance in listing.serving() {
             if !self.by_version.contains_key(&instance.version) {
-                let task = self.asking.spawn(ask(instance.clone()));
+                let task = self.asking.spawn(ask(instance.clone(), self.tls.clone(), connector.clone()));
                 self.by_version.insert(
                     instance.version.clone(),
                     Asked { instance: instance.clone(), task, schema: None },
@@ -60,8 +64,9 @@ impl Schemas {
 }
 
 /// Asks until the instance answers, if only to refuse.
-async fn ask(instance: Instance) -> Option<Schema> {
-    let endpoint = Transport::for_checks(AddressGuard::default()).endpoint_of(&instance, None);
+async fn ask(instance: Instance, tls: Option<TlsPolicy>, connector: Connector) -> Option<Schema> {
+    let endpoint =
+        Transport::for_checks(AddressGuard::default(), connector).endpoint_of(&instance, None, tls.as_ref());
     let channel =
         Channel::to_endpoints(vec![endpoint.filter(|endpoint| endpoint.protocol() == Protocol::Grpc)?]);
     loop {
@@ -110,7 +115,7 @@ pub(crate) async fn follow(
             else => return,
         }
         let listing = directory.services.get(&service).unwrap_or(&unlisted);
-        schemas.follow(listing);
+        schemas.follow(listing, &mesh.transport().tls);
         let known: Vec<_> = schemas.by_version.values().filter_map(|asked| asked.schema.clone()).collect();
         let plan = Blueprint {
             name: &service,

@@ -1,6 +1,6 @@
 //! The handle on a mesh's control plane.
 
-use std::{collections::HashMap, convert::Infallible, env, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, env, path::PathBuf, sync::Arc};
 
 use http::{HeaderValue, Request, Response, header::AUTHORIZATION};
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ use weft_proto::{
     config::config_service_client::ConfigServiceClient,
     discovery::{Protocol, discovery_service_client::DiscoveryServiceClient},
 };
+use weft_tls::{ClientFiles, Connector};
 use weft_wire::{Address, AddressGuard};
 
 use crate::{Channel, Error, channel::WeakChannel, transport::Transport};
@@ -39,6 +40,8 @@ pub struct MeshBuilder {
     addresses: String,
     token: String,
     zone: String,
+    tls_files: ClientFiles,
+    connector: Option<Connector>,
 }
 
 impl MeshBuilder {
@@ -52,11 +55,35 @@ impl MeshBuilder {
         Self { zone: zone.into(), ..self }
     }
 
+    /// Trusts only the authorities in this PEM file, for the mesh and for services. The default is the system's.
+    pub fn tls_ca(mut self, ca: impl Into<PathBuf>) -> Self {
+        self.tls_files.ca = Some(ca.into());
+        self
+    }
+
+    /// Shows this certificate to the mesh and to services that ask for one. Both files are PEM.
+    pub fn tls_identity(mut self, cert: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        (self.tls_files.cert, self.tls_files.key) = (Some(cert.into()), Some(key.into()));
+        self
+    }
+
+    /// For a process that has loaded its files already.
+    #[doc(hidden)]
+    pub fn connector(self, connector: Connector) -> Self {
+        Self { connector: Some(connector), ..self }
+    }
+
     /// Checks the settings and gives the handle.
     pub fn build(self) -> Result<Mesh, Error> {
-        let transport = Transport::new(1, AddressGuard::default(), self.zone);
-        let parse =
-            |text: &str| text.trim().trim_start_matches("http://").trim_end_matches('/').parse::<Address>();
+        let tls = self.connector.map_or_else(|| Connector::new(&self.tls_files), Ok).map_err(Error::Tls)?;
+        let transport = Transport::new(1, AddressGuard::default(), tls.clone(), self.zone);
+        let parse = |text: &str| {
+            let text = text.trim().trim_end_matches('/').to_ascii_lowercase();
+            match text.strip_prefix("https://") {
+                Some(rest) => Address::with_default_port(rest, 443).map(|address| (address, true)),
+                None => text.trim_start_matches("http://").parse().map(|address| (address, false)),
+            }
+        };
         let addresses = self.addresses.split(',').map(parse).collect::<Result<Vec<_>, _>>()?;
         let authorization = match self.token.trim() {
             "" => None,
@@ -66,8 +93,11 @@ impl MeshBuilder {
                 Some(value)
             }
         };
-        let to_mesh = Transport::for_checks(AddressGuard::default());
-        let endpoints = addresses.into_iter().map(|address| to_mesh.endpoint(address, Protocol::Grpc, None));
+        let to_mesh = Transport::for_checks(AddressGuard::default(), tls);
+        let endpoints = addresses.into_iter().map(|(address, is_tls)| {
+            let tls_name = is_tls.then(|| address.host().to_owned());
+            to_mesh.endpoint(address, Protocol::Grpc, tls_name, None)
+        });
         let control = Channel::to_endpoints(endpoints.collect())
             .map_request(move |mut request: Request<tonic::body::Body>| {
                 request.headers_mut().extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
@@ -79,15 +109,23 @@ impl MeshBuilder {
 }
 
 impl Mesh {
-    /// A mesh at `HOST:PORT`, or at any of several such addresses between commas.
+    /// A mesh at `HOST:PORT` or `https://HOST:PORT`, or at any of several such addresses between commas.
     pub fn at(addresses: impl Into<String>) -> MeshBuilder {
-        MeshBuilder { addresses: addresses.into(), token: String::new(), zone: String::new() }
+        MeshBuilder {
+            addresses: addresses.into(),
+            token: String::new(),
+            zone: String::new(),
+            tls_files: ClientFiles::default(),
+            connector: None,
+        }
     }
 
-    /// The mesh that `WEFT_MESH`, `WEFT_TOKEN` and `WEFT_ZONE` describe. By default, that of `weft up`.
+    /// The mesh that `WEFT_MESH`, `WEFT_TOKEN`, `WEFT_ZONE`, `WEFT_TLS_CA`, `WEFT_TLS_CERT` and
+    /// `WEFT_TLS_KEY` describe. By default, that of `weft up`.
     pub fn from_env() -> Result<Self, Error> {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        Self::at(variable("WEFT_MESH").unwrap_or_else(|| DEFAULT_MESH.to_owned()))
+        let builder = Self::at(variable("WEFT_MESH").unwrap_or_else(|| DEFAULT_MESH.to_owned()));
+        MeshBuilder { tls_files: ClientFiles::from_env(), ..builder }
             .token(variable("WEFT_TOKEN").unwrap_or_default())
             .zone(variable("WEFT_ZONE").unwrap_or_default())
             .build()
@@ -100,7 +138,10 @@ impl Mesh {
         S: Clone + Send + Sync + 'static,
         S::Future: Send,
     {
-        Self::new(Control::new(services), Transport::new(1, AddressGuard::default(), String::new()))
+        Self::new(
+            Control::new(services),
+            Transport::new(1, AddressGuard::default(), Connector::default(), String::new()),
+        )
     }
 
     fn new(control: Control, transport: Transport) -> Self {

@@ -7,6 +7,7 @@ use weft_client::call::Call;
 use weft_server::{Network, listener::Peer};
 
 static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+static FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 /// Gives the call's origin: the peer, or whom trusted proxies speak for.
 pub(crate) fn clean(call: &mut Call, peer: &Peer, trusted_proxies: &[Network]) -> IpAddr {
@@ -29,6 +30,10 @@ pub(crate) fn clean(call: &mut Call, peer: &Peer, trusted_proxies: &[Network]) -
         false => (peer.address, peer.address_header.clone()),
     };
     headers.insert(&FORWARDED_FOR, chain);
+    if peer.is_tls {
+        // One that is left comes from a trusted proxy, which knows how the call began.
+        headers.entry(&FORWARDED_PROTO).or_insert(HeaderValue::from_static("https"));
+    }
     origin
 }
 

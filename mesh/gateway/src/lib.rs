@@ -28,6 +28,7 @@ use weft_server::{
     control::{Door, Port, Services},
 };
 use weft_store::RedisLink;
+use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 use crate::{
@@ -49,6 +50,8 @@ pub struct Surroundings {
     pub mesh: Mesh,
     /// The addresses that it must not call.
     pub guard: AddressGuard,
+    /// What it calls backends over TLS with.
+    pub tls: Connector,
     /// The zone whose instances it prefers.
     pub zone: String,
     /// Whether only this machine can reach it.
@@ -80,8 +83,9 @@ impl Gateway {
     ) -> (Self, Pipeline) {
         let limiter = Limiter::new(around.redis);
         let metrics = Metrics::new(settings.workers(), limiter.clone(), registry);
-        let calls = Transport::new(settings.workers(), around.guard.clone(), around.zone);
-        let ((learners, lessons), unrouted) = (Learners::new(around.guard), metrics.route("(none)"));
+        let calls = Transport::new(settings.workers(), around.guard.clone(), around.tls.clone(), around.zone);
+        let ((learners, lessons), unrouted) =
+            (Learners::new(around.guard, around.tls), metrics.route("(none)"));
         let Surroundings { mesh, is_on_loopback, .. } = around;
         let tools =
             Tools { settings: settings.clone(), mesh, calls, learners, metrics, limiter, is_on_loopback };

@@ -8,6 +8,7 @@ mod migrate;
 mod redis_link;
 mod rows;
 mod store;
+mod tls;
 
 pub use database::Database;
 pub use error::StoreError;
@@ -16,3 +17,4 @@ pub use migrate::Migration;
 pub use redis_link::RedisLink;
 pub use rows::for_rows;
 pub use store::{Location, Store};
+pub use tls::{postgres_files, redis_certificates, redis_client};

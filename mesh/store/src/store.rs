@@ -42,7 +42,7 @@ impl Store {
 
     /// The database at a `postgres://` URL.
     pub fn postgres(url: &str) -> Self {
-        Self(Place::Postgres(url.to_owned()))
+        Self(Place::Postgres(crate::tls::verifying_as_libpq(url)))
     }
 
     /// Where a service's data is, for one that makes its own connections after [`Store::open`].

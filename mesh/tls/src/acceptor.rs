@@ -2,7 +2,12 @@
 
 use std::{io, path::PathBuf, sync::Arc};
 
-use rustls::{ServerConfig, server::WebPkiClientVerifier, sign::SingleCertAndKey};
+use rustls::{
+    ServerConfig,
+    client::verify_server_name,
+    server::{ParsedCertificate, WebPkiClientVerifier},
+    sign::SingleCertAndKey,
+};
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
@@ -47,6 +52,16 @@ impl Acceptor {
     pub async fn accept<S: AsyncRead + AsyncWrite + Unpin>(&self, stream: S) -> io::Result<TlsStream<S>> {
         let accepting = self.0.current().value.accept(stream);
         accepting.await
+    }
+
+    /// Whether its certificate holds this host name or IP address.
+    pub fn is_for(&self, name: &str) -> bool {
+        let verified = || {
+            let chain = self.0.current().files.pair.as_ref()?.0.certificates().ok()?;
+            verify_server_name(&ParsedCertificate::try_from(chain.first()?).ok()?, &name.try_into().ok()?)
+                .ok()
+        };
+        verified().is_some()
     }
 
     /// When its certificates end.

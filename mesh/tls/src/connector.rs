@@ -8,10 +8,11 @@ use std::{
 use rustls::{ClientConfig, RootCertStore, pki_types::ServerName, sign::SingleCertAndKey};
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_rustls::TlsConnector;
 
 use crate::{
-    Expiry, explain,
+    Expiry,
+    explain::{Explained, explain},
     followed::{Files, Followed},
     pem::Pem,
 };
@@ -77,7 +78,7 @@ impl Connector {
         name: &str,
         alpn: &[u8],
         stream: S,
-    ) -> Result<TlsStream<S>, String> {
+    ) -> Result<impl AsyncRead + AsyncWrite + Unpin + use<S>, String> {
         let name =
             ServerName::try_from(name.to_owned()).map_err(|_| "TLS: the server's name is not valid")?;
         let loaded = self.0.as_ref().map(|followed| followed.current());
@@ -98,7 +99,9 @@ impl Connector {
         // Connections last long, and each verifies its server anew.
         config.resumption = rustls::client::Resumption::disabled();
         let connected = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-        connected.map_err(|error| explain(&error).unwrap_or_else(|| format!("no TLS handshake: {error}")))
+        connected
+            .map(Explained)
+            .map_err(|error| explain(&error).unwrap_or_else(|| format!("no TLS handshake: {error}")))
     }
 
     /// What its files hold.

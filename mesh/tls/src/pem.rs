@@ -39,7 +39,7 @@ impl Pem {
         format!("{} {cause}", self.path.display())
     }
 
-    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+    pub(crate) fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
         match CertificateDer::pem_slice_iter(self.text.as_bytes()).collect::<Result<Vec<_>, _>>() {
             Ok(certificates) if certificates.is_empty() => Err(self.fault("holds no certificate in PEM")),
             Ok(certificates) => Ok(certificates),

@@ -46,6 +46,11 @@ impl Address {
         Ok(Self { host: host.to_ascii_lowercase(), port })
     }
 
+    /// Reads `HOST:PORT`, or `HOST` alone.
+    pub fn with_default_port(text: &str, port: u16) -> Result<Self, AddressError> {
+        if text.contains(':') && !text.ends_with(']') { text.parse() } else { Self::new(text, port.into()) }
+    }
+
     /// The host, without brackets.
     pub fn host(&self) -> &str {
         &self.host

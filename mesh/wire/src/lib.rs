@@ -9,6 +9,7 @@ mod pump;
 mod refusal;
 pub mod request_id;
 mod socket;
+mod stream;
 
 pub use account::{Account, Accounts, Charge};
 pub use address::{Address, AddressError, AddressGuard};
@@ -16,6 +17,7 @@ pub use body::{Body, BodyError, Source};
 pub use pump::{Chunk, Pump, PumpError};
 pub use refusal::refusal;
 pub use socket::Socket;
+pub use stream::{Duplex, Stream};
 
 /// The flow-control window of each HTTP/2 stream: how much of it may wait here unread.
 pub const STREAM_WINDOW: u32 = 256 * 1024;

@@ -1,4 +1,4 @@
-//! A TCP stream that gathers all that a connection writes in one turn into one system call.
+//! A stream that gathers all that a connection writes in one turn into one system call.
 
 use std::{
     cell::Cell,
@@ -17,6 +17,8 @@ use tokio::{
     net::TcpStream,
 };
 
+use crate::Stream;
+
 /// Past this many unsent bytes, a write waits for the peer.
 const OUTBOX_LIMIT: usize = 256 * 1024;
 
@@ -31,7 +33,7 @@ thread_local! {
 pub struct Socket(Arc<Mutex<Shared>>);
 
 struct Shared {
-    stream: TcpStream,
+    stream: Stream,
     unread: Bytes,
     outbox: Vec<u8>,
     sent: usize,
@@ -39,7 +41,7 @@ struct Shared {
 
 impl Socket {
     /// Wraps a stream, of which `unread` was already read.
-    pub fn new(stream: TcpStream, unread: Bytes) -> Self {
+    pub fn new(stream: Stream, unread: Bytes) -> Self {
         Self(Arc::new(Mutex::new(Shared { stream, unread, outbox: Vec::new(), sent: 0 })))
     }
 
@@ -70,6 +72,8 @@ impl Shared {
                 sent => self.sent += sent,
             }
         }
+        // TLS can hold the last records back. The outbox stays until they are out, so that this is retried.
+        ready!(Pin::new(&mut self.stream).poll_flush(cx))?;
         self.sent = 0;
         self.outbox.clear();
         SPARE.set(std::mem::take(&mut self.outbox));

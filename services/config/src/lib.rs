@@ -31,6 +31,7 @@ use weft_keys::KeyError;
 use weft_proto::config::encoded::config_service_server::ConfigServiceServer;
 use weft_server::control::{Access, KnownServices, Services};
 use weft_store::{Ledger, Migration, Store, StoreError};
+use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 use crate::{
@@ -59,6 +60,10 @@ pub struct Surroundings {
     pub keys: Option<PathBuf>,
     /// The settings file, which is not served even if it lies in the config directory.
     pub settings_file: PathBuf,
+    /// The keys of certificates, which are not served either.
+    pub tls_keys: Vec<PathBuf>,
+    /// What it refreshes applications over TLS with.
+    pub tls: Connector,
     /// Tells applications apart from profiles.
     pub services: Arc<dyn KnownServices>,
     /// The registry, for the same purpose and for refreshing.
@@ -117,6 +122,7 @@ impl Config {
             let private = [Some(around.data.clone()), around.keys, ssh_key, Some(around.settings_file)]
                 .into_iter()
                 .flatten()
+                .chain(around.tls_keys)
                 .collect();
             let (source, task) = Directory::open(
                 path,
@@ -154,7 +160,7 @@ impl Config {
         if let Some(mesh) = around.mesh {
             let refresher = settings
                 .refresh_spring
-                .then(|| Refresher::new(catalog.clone(), Transport::for_checks(around.guard)));
+                .then(|| Refresher::new(catalog.clone(), Transport::for_checks(around.guard, around.tls)));
             if let Some(refresher) = &refresher {
                 metrics.register(
                     "spring_refreshes",

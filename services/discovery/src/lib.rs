@@ -21,6 +21,7 @@ use weft_proto::{
 };
 use weft_server::control::Services;
 use weft_store::{Ledger, Migration, Store, StoreError};
+use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 use crate::{leases::Leases, registry::Registry, watch::Watches};
@@ -31,6 +32,8 @@ const MIGRATIONS: &[Migration] = &[Migration::compatible(include_str!("../migrat
 pub struct Options {
     /// The addresses that no instance may have.
     pub guard: AddressGuard,
+    /// What it checks instances over TLS with.
+    pub tls: Connector,
     /// Whether a service keeps its gRPC names while it has no instance. Where anybody may register as
     /// any service, that would protect nothing and get in the way of renaming one.
     pub keeps_idle_claims: bool,

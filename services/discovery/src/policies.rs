@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use weft_proto::{
     Error, ErrorKind, ServiceName,
-    discovery::{ForcedBreaker, ForcedBreakers, ForcedState, ServicePolicy},
+    discovery::{ForcedBreaker, ForcedBreakers, ForcedState, ServicePolicy, TlsPolicy},
 };
 use weft_store::{Key, Transaction};
 
@@ -26,6 +26,10 @@ pub(crate) fn still_forced(record: &Record) -> impl Iterator<Item = &ForcedBreak
 }
 
 impl Registry {
+    pub(crate) fn tls_of(&self, service: &str) -> Option<TlsPolicy> {
+        self.ledger.read().get(&Key::new(POLICIES, service))?.policy.as_ref()?.tls.clone()
+    }
+
     /// Makes these the only policies.
     pub(crate) async fn set_policies(
         &self,

@@ -27,7 +27,8 @@ struct Prober {
 
 pub(crate) async fn run(registry: Arc<Registry>) {
     let mut feed = registry.ledger.feed();
-    let transport = Arc::new(Transport::for_checks(registry.options.guard.clone()));
+    let transport =
+        Arc::new(Transport::for_checks(registry.options.guard.clone(), registry.options.tls.clone()));
     let mut prober = Prober { registry: registry.clone(), transport, running: HashMap::new() };
     loop {
         {
@@ -63,10 +64,18 @@ impl Prober {
 
 async fn keep_checking(registry: Arc<Registry>, transport: Arc<Transport>, entry: Arc<Entry>) {
     let check = entry.instance.check.clone().unwrap_or_default();
-    let Some(endpoint) = transport.endpoint_of(&entry.instance, Some(&check.port)) else { return };
-    let (channel, key) = (Channel::to_endpoints(vec![endpoint.clone()]), entry.key());
+    let dial = || {
+        let tls = registry.tls_of(&entry.instance.service);
+        transport.endpoint_of(&entry.instance, Some(&check.port), tls.as_ref())
+    };
+    let Some(mut endpoint) = dial() else { return };
+    let (mut channel, key) = (Channel::to_endpoints(vec![endpoint.clone()]), entry.key());
     let mut interval = FIRST_INTERVAL;
     loop {
+        // The service's policy may have turned TLS on or off.
+        if let Some(other) = dial().filter(|other| *other != endpoint) {
+            (channel, endpoint) = (Channel::to_endpoints(vec![other.clone()]), other);
+        }
         let stored = registry.ledger.read().get(&key).and_then(|record| record.entry()).map(Entry::health);
         // A healthy server gets a second chance, since it may only have closed a connection.
         let verdict = async {

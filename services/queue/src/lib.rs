@@ -36,6 +36,7 @@ use weft_proto::{admin::TokenKind, queue::delay_queue_service_server::DelayQueue
 use weft_server::control::{Identity, Services};
 pub use weft_store::Store;
 use weft_store::{Location, Migration, StoreError};
+use weft_tls::{ClientFiles, Connector};
 
 pub use crate::settings::Settings;
 use crate::{
@@ -81,7 +82,8 @@ impl DelayQueue {
 
     /// A queue on any store. The settings deserialize from what `queue` holds in a settings file.
     pub async fn embedded_in(store: Store, settings: &Settings) -> Result<Self, StartError> {
-        let mut queue = Self::start(&store, settings, None, &mut Registry::default()).await?;
+        let tls = Connector::new(&ClientFiles::from_env()).map_err(StartError::Refused)?;
+        let mut queue = Self::start(&store, settings, None, tls, &mut Registry::default()).await?;
         queue._store = Some(store);
         Ok(queue)
     }
@@ -91,6 +93,7 @@ impl DelayQueue {
         store: &Store,
         settings: &Settings,
         redis: Option<&str>,
+        tls: Connector,
         metrics: &mut Registry,
     ) -> Result<Self, StartError> {
         settings.check(redis).map_err(StartError::Refused)?;
@@ -111,7 +114,7 @@ impl DelayQueue {
                     )));
                 }
                 (Some(address), _) => {
-                    Redis::open(&address, settings.buckets, settings.durability == Durability::Strict)
+                    Redis::open(&address, tls, settings.buckets, settings.durability == Durability::Strict)
                         .await
                         .map(|redis| Box::new(redis) as _)
                 }

@@ -20,15 +20,18 @@ use tonic::{Response, Status};
 use weft_client::{DEFAULT_MESH, Mesh};
 use weft_gateway::Stage;
 use weft_proto::ErrorKind;
+use weft_tls::{ClientFiles, Connector};
 
 use crate::{output::say, settings::Settings, up::Up};
 
 const PAGE_SIZE: i32 = 1000;
 const REQUEST_TIME: Duration = Duration::from_secs(15);
+const AFTER_HELP: &str = "Commands send the token in WEFT_TOKEN, if it is set.\n\
+    For TLS they read the PEM files in WEFT_TLS_CA, WEFT_TLS_CERT and WEFT_TLS_KEY.";
 
 /// A gRPC service mesh in one binary.
 #[derive(Parser)]
-#[command(name = "weft", version, after_help = "Commands send the token in WEFT_TOKEN, if it is set.")]
+#[command(name = "weft", version, after_help = AFTER_HELP)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -74,9 +77,12 @@ enum Command {
 /// A running mesh.
 #[derive(Args)]
 pub(crate) struct Remote {
-    /// Where the mesh listens: HOST:PORT, or several between commas
+    /// Where the mesh listens: HOST:PORT or https://HOST:PORT, or several between commas
     #[arg(long, global = true, env = "WEFT_MESH", value_name = "ADDR", default_value = DEFAULT_MESH)]
     mesh: String,
+    /// Nothing means the files that the environment names.
+    #[arg(skip)]
+    tls: Option<Connector>,
 }
 
 impl Cli {
@@ -105,7 +111,16 @@ impl Cli {
 
 impl Remote {
     pub(crate) fn connect(&self) -> anyhow::Result<Mesh> {
-        Ok(Mesh::at(&self.mesh).token(std::env::var("WEFT_TOKEN").unwrap_or_default()).build()?)
+        let tls = self.tls.clone().map_or_else(|| Connector::new(&ClientFiles::from_env()), Ok);
+        let tls = tls.map_err(|cause| anyhow!("WEFT_TLS_CA, WEFT_TLS_CERT or WEFT_TLS_KEY: {cause}"))?;
+        Ok(Mesh::at(&self.mesh)
+            .token(std::env::var("WEFT_TOKEN").unwrap_or_default())
+            .connector(tls)
+            .build()?)
+    }
+
+    pub(crate) fn with_tls(&self, tls: &Connector) -> Self {
+        Self { mesh: self.mesh.clone(), tls: Some(tls.clone()) }
     }
 
     /// Reads a whole list. `page` takes a page token, and gives the items with the next token.
@@ -143,9 +158,14 @@ impl Remote {
             Some(ErrorKind::NoRoute) => {
                 anyhow!("the process at {mesh} does not run the role for this: name another with --mesh")
             }
+            Some(ErrorKind::BackendFailed) if status.message().contains("TLS: ") => anyhow!(
+                "the mesh at {mesh}: {}. Check the address, WEFT_TLS_CA, WEFT_TLS_CERT and WEFT_TLS_KEY",
+                status.message()
+            ),
             Some(ErrorKind::BackendFailed) | None => {
                 anyhow!(
-                    "no mesh answers at {mesh} ({}). Start one with `weft up`, or name it with --mesh",
+                    "no mesh answers at {mesh} ({}). Start one with `weft up`, or name it with --mesh \
+                     (with https:// if it serves TLS)",
                     status.message()
                 )
             }

@@ -2,6 +2,7 @@
 
 mod load;
 mod placeholders;
+mod tls;
 
 use std::{
     collections::BTreeMap,
@@ -39,6 +40,8 @@ pub(crate) struct Settings {
     pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
     #[serde(deserialize_with = "units::section")]
     pub(crate) listen: Listen,
+    #[serde(deserialize_with = "units::section")]
+    pub(crate) tls: tls::Tls,
     pub(crate) zone: String,
     pub(crate) require_tokens: bool,
     #[serde(deserialize_with = "units::section")]
@@ -94,6 +97,7 @@ impl Default for Settings {
             queue: weft_queue::Settings::default(),
             services: BTreeMap::new(),
             listen: Listen::default(),
+            tls: tls::Tls::default(),
             zone: String::new(),
             require_tokens: false,
             tokens: DeclaredTokens::default(),
@@ -159,6 +163,7 @@ impl Settings {
         for (service, policy) in &self.services {
             Policy::new(policy).map_err(|fault| format!("services.{service}.{fault}"))?;
         }
+        self.tls.check()?;
         self.config.check()?;
         self.queue.check(self.redis.0.as_deref())?;
         self.gateway.check()
@@ -208,7 +213,10 @@ impl TryFrom<Option<String>> for RedisUrl {
 
     fn try_from(url: Option<String>) -> Result<Self, Self::Error> {
         let url = url.map(|url| url.trim().to_owned()).filter(|url| !url.is_empty());
-        url.as_deref().map(RedisLink::new).transpose().map_err(|_| "expected a redis:// URL")?;
+        url.as_deref()
+            .map(RedisLink::new)
+            .transpose()
+            .map_err(|_| "expected a redis:// URL, or rediss:// for TLS")?;
         Ok(Self(url))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use weft_tls::{Acceptor, ClientFiles, ServerFiles};
+
 use super::node::Node;
 use crate::{demo, output::say, settings::Settings};
 
@@ -15,23 +17,66 @@ pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool) {
         Some(_) => "  data     PostgreSQL".to_owned(),
         None => format!("  data     {} (SQLite)", settings.data.display()),
     }));
+    let (tls, loaded) = (&settings.tls, &node.certificates);
+    let secured = [("gateway", &loaded.gateway), ("mesh", &loaded.mesh), ("admin", &loaded.admin)];
+    let secured: Vec<_> = secured.iter().filter_map(|(name, tls)| tls.as_ref().map(|_| *name)).collect();
+    lines.extend((!secured.is_empty()).then(|| format!("  TLS on   {}", secured.join(", "))));
     lines.push("\nTry:".to_owned());
-    let mesh = ports.mesh.map(reachable).filter(|mesh| mesh.to_string() != weft_client::DEFAULT_MESH);
-    let mesh = mesh.map(|mesh| format!(" --mesh {mesh}")).unwrap_or_default();
-    match ports.gateway.map(reachable) {
-        Some(gateway) if has_demo => {
+    let (weft, mesh) = match (ports.mesh.map(reachable), loaded.mesh.as_ref().zip(tls.mesh.as_ref())) {
+        (Some(mesh), Some((acceptor, files))) => (
+            format!(
+                "{}weft",
+                tls_options(files, &tls.client(), ["WEFT_TLS_CA=", "WEFT_TLS_CERT=", "WEFT_TLS_KEY="])
+            ),
+            format!(" --mesh https://{}", as_certified(mesh, acceptor)),
+        ),
+        (mesh, _) => {
+            let mesh = mesh.filter(|mesh| mesh.to_string() != weft_client::DEFAULT_MESH);
+            ("weft".to_owned(), mesh.map(|mesh| format!(" --mesh {mesh}")).unwrap_or_default())
+        }
+    };
+    let gateway =
+        ports.gateway.map(reachable).map(|gateway| match loaded.gateway.as_ref().zip(tls.gateway.as_ref()) {
+            Some((acceptor, files)) => (
+                tls_options(files, &tls.client(), ["-cacert ", "-cert ", "-key "]),
+                as_certified(gateway, acceptor),
+            ),
+            None => ("-plaintext ".to_owned(), gateway.to_string()),
+        });
+    match gateway {
+        Some((flags, gateway)) if has_demo => {
             lines.push(format!(
-                r#"  grpcurl -plaintext -d '{{"message": "hello"}}' {gateway} {}/Echo"#,
+                r#"  grpcurl {flags}-d '{{"message": "hello"}}' {gateway} {}/Echo"#,
                 demo::GRPC_SERVICE
             ));
         }
-        Some(gateway) => {
-            lines.push(format!("  weft register orders 127.0.0.1:50051 --expose{mesh}"));
-            lines.push(format!("  grpcurl -plaintext {gateway} list"));
+        Some((flags, gateway)) => {
+            lines.push(format!("  {weft} register orders 127.0.0.1:50051 --expose{mesh}"));
+            lines.push(format!("  grpcurl {flags}{gateway} list"));
         }
-        None => lines.push(format!("  weft services{mesh}")),
+        None => lines.push(format!("  {weft} services{mesh}")),
     }
     say(lines.join("\n"));
+}
+
+/// The files that a caller of the port needs, each after its option. The process's own are the best guess.
+fn tls_options(port: &ServerFiles, own: &ClientFiles, options: [&str; 3]) -> String {
+    let files = [(&own.ca, "CA_FILE"), (&own.cert, "CERT_FILE"), (&own.key, "KEY_FILE")];
+    let needed = options.iter().zip(files).take(if port.client_ca.is_some() { 3 } else { 1 });
+    needed
+        .map(|(option, (path, blank))| {
+            format!("{option}{} ", path.as_deref().unwrap_or(blank.as_ref()).display())
+        })
+        .collect()
+}
+
+/// The address, under a name that the port's certificate holds.
+fn as_certified(address: SocketAddr, tls: &Acceptor) -> String {
+    if tls.is_for(&address.ip().to_string()) {
+        return address.to_string();
+    }
+    let host = if address.ip().is_loopback() && tls.is_for("localhost") { "localhost" } else { "HOST" };
+    format!("{host}:{}", address.port())
 }
 
 fn reachable(address: SocketAddr) -> SocketAddr {

@@ -13,9 +13,10 @@ use weft_proto::admin::TokenKind;
 use weft_queue::DelayQueue;
 use weft_server::control::{Authenticator, Door, Identity, Services};
 use weft_store::Store;
+use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
-use super::{Role, Up};
+use super::{Role, Up, certificates};
 use crate::{
     commands::{Remote, keys},
     settings::{ListenAddress, Settings},
@@ -40,6 +41,7 @@ impl Control {
         settings: &Settings,
         remote: &Remote,
         guard: AddressGuard,
+        tls: &Connector,
         metrics: &mut Registry,
     ) -> anyhow::Result<Self> {
         let mut control = Self {
@@ -71,7 +73,7 @@ impl Control {
             let keeps_idle_claims = needs_tokens(settings, settings.listen.mesh);
             let discovery = Discovery::start(
                 &store,
-                weft_discovery::Options { guard: guard.clone(), keeps_idle_claims },
+                weft_discovery::Options { guard: guard.clone(), tls: tls.clone(), keeps_idle_claims },
                 metrics,
             )
             .await
@@ -94,6 +96,8 @@ impl Control {
                 data: settings.data.clone(),
                 keys: settings.key_file(),
                 settings_file: up.settings_file(),
+                tls_keys: certificates::key_files(settings),
+                tls: tls.clone(),
                 services: Arc::new(tokens.clone()),
                 mesh: mesh.transpose()?,
                 guard,
@@ -104,7 +108,8 @@ impl Control {
         }
         if up.runs(Role::Queue) {
             let queue =
-                DelayQueue::start(&store, &settings.queue, settings.redis.0.as_deref(), metrics).await?;
+                DelayQueue::start(&store, &settings.queue, settings.redis.0.as_deref(), tls.clone(), metrics)
+                    .await?;
             control.services = queue.serve(control.services);
             control.queue = Some(queue);
         }

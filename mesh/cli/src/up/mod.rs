@@ -1,6 +1,7 @@
 //! `weft up`: starts the roles, and stops them in order.
 
 mod banner;
+mod certificates;
 mod control;
 mod node;
 mod ports;

@@ -24,7 +24,10 @@ use weft_server::{
 use weft_store::RedisLink;
 use weft_wire::AddressGuard;
 
-use super::{Role, Up, control::Control, fit_open_files, ports::Ports, reload::Reloader, routes::Routes};
+use super::{
+    Role, Up, certificates::Certificates, control::Control, fit_open_files, ports::Ports, reload::Reloader,
+    routes::Routes,
+};
 use crate::{commands::Remote, demo, settings::Settings};
 
 /// How long the gateway keeps callers waiting at its start, rather than refuse them for want of routes.
@@ -32,6 +35,7 @@ const WARM_UP: Duration = Duration::from_secs(3);
 
 pub(super) struct Node {
     pub(super) addresses: Ports<SocketAddr>,
+    pub(super) certificates: Certificates,
     health: Health,
     /// The gateway drains first, since its last calls still need the registry.
     gateway_drain: DrainTrigger,
@@ -52,14 +56,17 @@ impl Node {
         stages: Vec<Arc<dyn Stage>>,
         reloader: Reloader,
     ) -> anyhow::Result<Self> {
-        let (limits, ports) = (fit_open_files(settings.limits.clone()), Ports::bind(up, settings)?);
+        let certificates = Certificates::load(up, settings)?;
+        let (tls, remote) = (&certificates.client, &remote.with_tls(&certificates.client));
+        let (limits, ports) =
+            (fit_open_files(settings.limits.clone()), Ports::bind(up, settings, &certificates)?);
         let addresses = ports.addresses();
         let guard = AddressGuard::new(
             [addresses.gateway, addresses.mesh, Some(addresses.admin)].into_iter().flatten(),
         );
         let (health, mut metrics, published) =
             (Health::starting().await, Registry::with_prefix("weft"), Arc::new(OnceLock::new()));
-        let control = Control::start(up, settings, remote, guard.clone(), &mut metrics).await?;
+        let control = Control::start(up, settings, remote, guard.clone(), tls, &mut metrics).await?;
         let mesh_for =
             |role, name, kind| control.in_process(role, name, kind).map_or_else(|| remote.connect(), Ok);
 
@@ -69,11 +76,18 @@ impl Node {
             let around = Surroundings {
                 mesh: mesh_for(Role::Discovery, "gateway", TokenKind::Gateway)?,
                 guard,
+                tls: tls.clone(),
                 zone: settings.zone.clone(),
                 is_on_loopback: settings.listen.gateway.is_loopback(),
                 health: health.clone(),
                 drain: drain_of_gateway.clone(),
-                redis: settings.redis.0.as_deref().map(RedisLink::new).transpose()?,
+                redis: settings
+                    .redis
+                    .0
+                    .as_deref()
+                    .map(RedisLink::new)
+                    .transpose()?
+                    .map(|redis| redis.with_tls(tls)),
                 stages,
             };
             let (gateway, pipeline) =
@@ -139,6 +153,7 @@ impl Node {
                 serving.await
             });
         }
+        metrics.register_collector(Box::new(certificates.clone()));
         reloader.register(&mut metrics);
         let _ = published.set(metrics);
 
@@ -160,6 +175,7 @@ impl Node {
         }
         Ok(Self {
             addresses,
+            certificates,
             health,
             gateway_drain,
             control_drain,

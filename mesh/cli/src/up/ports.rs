@@ -4,8 +4,9 @@ use std::{io::ErrorKind, net::SocketAddr};
 
 use anyhow::anyhow;
 use weft_server::listener::Listener;
+use weft_tls::Acceptor;
 
-use super::{Role, Up};
+use super::{Role, Up, certificates::Certificates};
 use crate::settings::{ListenAddress, Settings};
 
 /// Every process has an admin port, for its health and metrics.
@@ -17,12 +18,15 @@ pub(super) struct Ports<T> {
 }
 
 impl Ports<Listener> {
-    pub(super) fn bind(up: &Up, settings: &Settings) -> anyhow::Result<Self> {
+    pub(super) fn bind(up: &Up, settings: &Settings, tls: &Certificates) -> anyhow::Result<Self> {
         let (listen, has_mesh) = (&settings.listen, up.runs_control());
         Ok(Self {
-            gateway: up.runs(Role::Gateway).then(|| bind("gateway", listen.gateway)).transpose()?,
-            mesh: has_mesh.then(|| bind("mesh", listen.mesh)).transpose()?,
-            admin: bind("admin", listen.admin)?,
+            gateway: up
+                .runs(Role::Gateway)
+                .then(|| bind("gateway", listen.gateway, &tls.gateway))
+                .transpose()?,
+            mesh: has_mesh.then(|| bind("mesh", listen.mesh, &tls.mesh)).transpose()?,
+            admin: bind("admin", listen.admin, &tls.admin)?,
         })
     }
 
@@ -33,8 +37,13 @@ impl Ports<Listener> {
     }
 }
 
-fn bind(name: &str, ListenAddress(address): ListenAddress) -> anyhow::Result<Listener> {
-    Listener::bind(address).map_err(|error| match error.kind() {
+fn bind(
+    name: &str,
+    ListenAddress(address): ListenAddress,
+    tls: &Option<Acceptor>,
+) -> anyhow::Result<Listener> {
+    let listener = Listener::bind(address).map(|listener| listener.with_tls(tls.clone()));
+    listener.map_err(|error| match error.kind() {
         ErrorKind::AddrInUse => {
             anyhow!("listen.{name}: {address} is in use. Stop the program that has it, or set listen.{name} in weft.yaml")
         }

@@ -29,7 +29,7 @@ pub(crate) use self::{
 pub use self::{
     policy::Policy,
     reply::{Ending, Reply},
-    target::{Blueprint, Target},
+    target::{Blueprint, Target, tls_of},
     upstream::Upstream,
 };
 

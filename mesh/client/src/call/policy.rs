@@ -55,6 +55,10 @@ impl Policy {
         if bulkhead.is_some_and(|size| size.max_concurrent == 0) {
             return Err("bulkhead.max_concurrent: at least 1".to_owned());
         }
+        let server_name = policy.tls.as_ref().map(|tls| &*tls.server_name).filter(|name| !name.is_empty());
+        if server_name.is_some_and(|name| weft_tls::ServerName::try_from(name).is_err()) {
+            return Err("tls.server_name: a DNS name or an IP address, without a port".to_owned());
+        }
         let pin_header = Some(&policy.pin_header).filter(|name| !name.is_empty()).map(|name| name.parse());
         let breaker = policy.breaker.filter(|breaker| breaker.enabled != Some(false)).map(breaker);
         Ok(Self {
@@ -87,6 +91,7 @@ impl Policy {
             breaker: first.breaker.or(second.breaker),
             bulkhead: first.bulkhead.or(second.bulkhead),
             retry: first.retry.clone().or_else(|| second.retry.clone()),
+            tls: first.tls.clone().or_else(|| second.tls.clone()),
         }
     }
 }

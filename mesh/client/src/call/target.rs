@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use weft_proto::discovery::{ForcedBreaker, ForcedState, Instance, Protocol, ServicePolicy};
+use weft_proto::discovery::{ForcedBreaker, ForcedState, Instance, Protocol, ServicePolicy, TlsPolicy};
 use weft_resilience::{Balancer, BreakerSet, Budget, Bulkhead, Member, Split};
 
 use super::{Call, Policy};
@@ -26,6 +26,8 @@ pub struct Blueprint<'a> {
     pub policy: Option<&'a ServicePolicy>,
     /// A route's name and what it overrides. It does not share the state of what it overrides.
     pub route: Option<(&'a str, &'a ServicePolicy)>,
+    /// The ids of instances that are called over TLS whatever the policy says.
+    pub always_tls: &'a [String],
     /// What operators have decided.
     pub forced: &'a [ForcedBreaker],
     /// What the instances offer.
@@ -60,7 +62,8 @@ impl Target {
     ) -> Self {
         let none = ServicePolicy::default();
         let (route, own) = plan.route.unwrap_or(("", &none));
-        let policy = Policy::new(&Policy::merge(own, plan.policy.unwrap_or(&none))).unwrap_or_else(|fault| {
+        let merged = Policy::merge(own, plan.policy.unwrap_or(&none));
+        let policy = Policy::new(&merged).unwrap_or_else(|fault| {
             tracing::error!(
                 service = plan.name,
                 fault,
@@ -70,8 +73,10 @@ impl Target {
         });
         let members = instances.filter_map(|instance| {
             let local = !instance.zone.is_empty() && instance.zone.eq_ignore_ascii_case(transport.zone());
+            // From the policy as it came, so that one that is not understood still means no cleartext.
+            let tls = tls_of(instance, merged.tls.as_ref(), plan.always_tls);
             let member = Member {
-                instance: transport.endpoint_of(instance, plan.port)?,
+                instance: transport.endpoint_of(instance, plan.port, tls.as_ref())?,
                 weight: instance.weight,
                 local,
             };
@@ -176,8 +181,36 @@ impl Target {
     }
 }
 
+/// The TLS to call an instance with, if any. See [`Blueprint::always_tls`].
+pub fn tls_of(instance: &Instance, policy: Option<&TlsPolicy>, always_tls: &[String]) -> Option<TlsPolicy> {
+    let is_on = policy.is_some_and(|tls| tls.enabled != Some(false)) || always_tls.contains(&instance.id);
+    is_on.then(|| TlsPolicy { enabled: None, ..policy.cloned().unwrap_or_default() })
+}
+
 impl Default for Target {
     fn default() -> Self {
         Self::of_endpoints(Vec::new())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weft_proto::discovery::{BulkheadPolicy, Port};
+
+    use super::*;
+
+    #[test]
+    fn a_policy_that_is_not_understood_keeps_its_tls() {
+        let transport = Transport::for_checks(Default::default(), Default::default());
+        let ports = vec![Port { number: 9, ..Port::default() }];
+        let instance = Instance { host: "127.0.0.1".into(), ports, ..Instance::default() };
+        let (tls, bulkhead) = (Some(TlsPolicy::default()), Some(BulkheadPolicy::default()));
+        let policy = ServicePolicy { tls, bulkhead, ..ServicePolicy::default() };
+        assert!(Policy::new(&policy).is_err());
+
+        let plan = Blueprint { policy: Some(&policy), ..Blueprint::default() };
+        let _target = Target::new([&instance].into_iter(), plan, &transport);
+        let is_held = |tls| transport.endpoint_of(&instance, None, tls).unwrap().holders() > 1;
+        assert!(is_held(policy.tls.as_ref()) && !is_held(None));
     }
 }

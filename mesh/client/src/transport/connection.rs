@@ -13,6 +13,7 @@ use std::{
 
 use bytes::Bytes;
 use h2::client::SendRequest;
+use http::uri::Scheme;
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::SetOnce, time};
 use tokio_util::task::AbortOnDropHandle;
@@ -36,6 +37,7 @@ pub(super) struct Connection {
     pub(super) opened: SetOnce<Result<(), String>>,
     pub(super) resets: Resets,
     pub(super) runtime: Handle,
+    pub(super) scheme: Scheme,
     /// h2 closes the connection when this and the last stream are gone.
     sender: Mutex<Option<SendRequest<Chunk>>>,
     calls: AtomicUsize,
@@ -58,6 +60,7 @@ impl Connection {
             opened: SetOnce::new(),
             resets: Resets::default(),
             runtime: Handle::current(),
+            scheme: dialer.scheme(),
             sender: Mutex::default(),
             calls: 0.into(),
             claimed: 0.into(),
@@ -204,7 +207,7 @@ async fn run(handle: Retire, dialer: Arc<Dialer>, connect_time: Duration) {
 }
 
 async fn handshake(dialer: &Dialer) -> Result<(SendRequest<Chunk>, Driver), String> {
-    let socket = Socket::new(dialer.dial().await?, Bytes::new());
+    let socket = Socket::new(dialer.dial(weft_tls::HTTP2).await?, Bytes::new());
     let (sender, h2) = h2::client::Builder::new()
         .initial_max_send_streams(0)
         .initial_window_size(weft_wire::STREAM_WINDOW)

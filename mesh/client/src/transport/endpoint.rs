@@ -42,8 +42,14 @@ pub(crate) struct Attempt {
 }
 
 impl Shared {
-    pub(super) fn new(address: Address, protocol: Protocol, transport: &Transport) -> Self {
-        let dialer = Arc::new(Dialer { address, guard: transport.guard.clone(), closed: Notify::new() });
+    pub(super) fn new(
+        address: Address,
+        protocol: Protocol,
+        tls_name: Option<String>,
+        transport: &Transport,
+    ) -> Self {
+        let tls = tls_name.map(|name| (transport.tls.clone(), name));
+        let dialer = Arc::new(Dialer { address, tls, guard: transport.guard.clone(), closed: Notify::new() });
         let lanes = (0..transport.lanes).map(|_| Lane::default()).collect();
         Self { dialer, protocol, vitals: Vitals::default(), logs_ejections: transport.logs_ejections, lanes }
     }
@@ -86,6 +92,11 @@ impl Endpoint {
                 Err(self.judge(attempt, failure, call))
             }
         }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn holders(&self) -> usize {
+        Arc::strong_count(&self.0)
     }
 
     #[cold]

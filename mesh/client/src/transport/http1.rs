@@ -61,7 +61,8 @@ pub(super) async fn exchange(endpoint: &Endpoint, call: &mut Call) -> Result<Res
         } else if error.is_user() {
             Failure::caller_left()
         } else {
-            Failure::broken(&error)
+            // hyper's own words for a refused certificate are "connection error".
+            Failure::broken(std::error::Error::source(&error).unwrap_or(&error))
         }
     })?;
     tokio::spawn(Idle::put_back_when_free(Arc::downgrade(idle), sender));
@@ -70,7 +71,7 @@ pub(super) async fn exchange(endpoint: &Endpoint, call: &mut Call) -> Result<Res
 }
 
 async fn connect(endpoint: &Endpoint, limit: Duration) -> Result<SendRequest<Upload>, Failure> {
-    let dialed = time::timeout(limit, endpoint.0.dialer.dial()).await;
+    let dialed = time::timeout(limit, endpoint.0.dialer.dial(weft_tls::HTTP1)).await;
     let stream = dialed.unwrap_or_else(|_| Err(format!("no answer in {limit:?}")));
     let stream = stream.map_err(|cause| Failure::unreachable(&cause))?;
     let (sender, connection) = http1::handshake(TokioIo::new(stream))

@@ -3,7 +3,7 @@
 use std::{future::poll_fn, pin::Pin, task::Poll};
 
 use h2::SendStream;
-use http::{Request, Response, Version};
+use http::{Request, Response, Uri, Version, uri::Scheme};
 use http_body::Body as _;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -39,7 +39,10 @@ pub(super) async fn exchange(
     }
     call.was_sent = true;
     let mut is_uploading = !call.upload.is_end_stream();
-    let sent = seat.connection.sender().map(|mut sender| sender.send_request(head(call), !is_uploading));
+    let sent = seat
+        .connection
+        .sender()
+        .map(|mut sender| sender.send_request(head(call, &seat.connection.scheme), !is_uploading));
     let (mut response, stream) = match sent {
         Some(Ok(sent)) => sent,
         _ => {
@@ -103,16 +106,27 @@ async fn wait_for_seat(endpoint: &Endpoint, call: &mut Call, mut seat: Seat) -> 
 }
 
 /// h2 consumes the head, and the call keeps its own for another attempt.
-fn head(call: &Call) -> Request<()> {
+fn head(call: &Call, scheme: &Scheme) -> Request<()> {
     let mut request = Request::new(());
     *request.method_mut() = call.head.method.clone();
-    *request.uri_mut() = call.head.uri.clone();
+    *request.uri_mut() = if call.head.uri.scheme() == Some(scheme) {
+        call.head.uri.clone()
+    } else {
+        with_scheme(&call.head.uri, scheme)
+    };
     *request.version_mut() = Version::HTTP_2;
     *request.headers_mut() = call.head.headers.clone();
     if let Some(deadline) = call.deadline().filter(|_| call.is_grpc) {
         request.headers_mut().insert(&grpc::TIMEOUT, grpc::format_timeout(deadline.at - Instant::now()));
     }
     request
+}
+
+/// Some servers refuse a scheme that is not their connection's.
+fn with_scheme(uri: &Uri, scheme: &Scheme) -> Uri {
+    let mut parts = uri.clone().into_parts();
+    parts.scheme = Some(scheme.clone());
+    Uri::from_parts(parts).unwrap_or_else(|_| uri.clone())
 }
 
 /// On a task of its own, because an application need not read the reply while it sends.

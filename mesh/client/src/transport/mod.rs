@@ -12,8 +12,9 @@ mod shared;
 
 use std::sync::Arc;
 
-use weft_proto::discovery::{Instance, Protocol};
+use weft_proto::discovery::{Instance, Protocol, TlsPolicy};
 use weft_resilience::{BreakerSet, Budget, Bulkhead};
+use weft_tls::Connector;
 use weft_wire::{Address, AddressGuard};
 
 pub(crate) use self::endpoint::Attempt;
@@ -24,6 +25,7 @@ use self::{endpoint::Shared, shared::SharedBy};
 pub struct Transport {
     lanes: usize,
     guard: Arc<AddressGuard>,
+    pub(crate) tls: Connector,
     zone: String,
     logs_ejections: bool,
     endpoints: SharedBy<Key, Shared>,
@@ -32,17 +34,19 @@ pub struct Transport {
     pub(crate) budgets: SharedBy<GuardKey, Budget>,
 }
 
-type Key = (Address, Protocol, Option<(i64, i32)>);
+/// An address, what it speaks, its name in TLS, and since when it has its status.
+type Key = (Address, Protocol, Option<String>, Option<(i64, i32)>);
 
 /// A service, the route that has a guard of its own, and a version.
 type GuardKey = (String, Option<String>, Option<String>);
 
 impl Transport {
     /// A transport for `lanes` worker threads in `zone`.
-    pub fn new(lanes: usize, guard: AddressGuard, zone: String) -> Self {
+    pub fn new(lanes: usize, guard: AddressGuard, tls: Connector, zone: String) -> Self {
         Self {
             lanes,
             guard: Arc::new(guard),
+            tls,
             zone,
             logs_ejections: true,
             endpoints: SharedBy::default(),
@@ -53,8 +57,8 @@ impl Transport {
     }
 
     /// A transport for checks, which report their failures themselves.
-    pub fn for_checks(guard: AddressGuard) -> Self {
-        Self { logs_ejections: false, ..Self::new(1, guard, String::new()) }
+    pub fn for_checks(guard: AddressGuard, tls: Connector) -> Self {
+        Self { logs_ejections: false, ..Self::new(1, guard, tls, String::new()) }
     }
 
     /// The zone that calls prefer.
@@ -63,16 +67,26 @@ impl Transport {
     }
 
     /// The endpoint of the port with this name, or else of the first gRPC port, or else of the first.
-    pub fn endpoint_of(&self, instance: &Instance, port: Option<&str>) -> Option<Endpoint> {
+    pub fn endpoint_of(
+        &self,
+        instance: &Instance,
+        port: Option<&str>,
+        tls: Option<&TlsPolicy>,
+    ) -> Option<Endpoint> {
         let port = match port {
             Some(name) => instance.ports.iter().find(|port| port.name.eq_ignore_ascii_case(name))?,
             None => instance.ports.iter().min_by_key(|port| port.protocol() != Protocol::Grpc)?,
         };
         let address = Address::new(&instance.host, port.number).ok()?;
+        let tls_name = tls.filter(|tls| tls.enabled != Some(false)).map(|tls| match &*tls.server_name {
+            "" => address.host().to_owned(),
+            name => name.to_owned(),
+        });
         // An instance that has recovered or registered anew starts with a clean record.
         Some(self.endpoint(
             address,
             port.protocol(),
+            tls_name,
             instance.status_time.map(|time| (time.seconds, time.nanos)),
         ))
     }
@@ -81,10 +95,10 @@ impl Transport {
         &self,
         address: Address,
         protocol: Protocol,
+        tls_name: Option<String>,
         since: Option<(i64, i32)>,
     ) -> Endpoint {
-        Endpoint(
-            self.endpoints.get((address.clone(), protocol, since), || Shared::new(address, protocol, self)),
-        )
+        let key = (address.clone(), protocol, tls_name.clone(), since);
+        Endpoint(self.endpoints.get(key, || Shared::new(address, protocol, tls_name, self)))
     }
 }

@@ -21,7 +21,7 @@ use super::connection::{Connection, Seat};
 
 const UNPROVEN_RESETS: usize = 12;
 /// Every gRPC server answers an unknown method at once, however busy its handlers are.
-const BARRIER: &str = "http://weft/weft.Barrier/Sync";
+const BARRIER: &str = "weft/weft.Barrier/Sync";
 const BARRIER_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -87,7 +87,9 @@ async fn release_held(connection: Arc<Connection>) {
 }
 
 async fn barrier(connection: &Connection) -> Option<()> {
-    let request = Request::post(BARRIER).header("content-type", "application/grpc").header("te", "trailers");
+    let request = Request::post(format!("{}://{BARRIER}", connection.scheme))
+        .header("content-type", "application/grpc")
+        .header("te", "trailers");
     let (response, stream) = connection.sender()?.send_request(request.body(()).ok()?, true).ok()?;
     response.await.ok()?;
     connection.answered(stream.stream_id().as_u32());

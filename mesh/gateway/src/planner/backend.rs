@@ -8,13 +8,13 @@ use std::{
 
 use tokio_util::task::AbortOnDropHandle;
 use weft_client::{
-    call::{Blueprint, Policy, Target},
+    call::{Blueprint, Policy, Target, tls_of},
     directory::{Directory, Listing},
     schema::Schema,
 };
 use weft_proto::{
     ServiceName,
-    discovery::{ClaimGrpcServicesRequest, Instance, InstanceStatus, Port},
+    discovery::{ClaimGrpcServicesRequest, Instance, InstanceStatus, Port, TlsPolicy},
 };
 
 use super::{
@@ -54,6 +54,7 @@ impl BackendId {
         });
         Listing {
             instances: instances.map(|instance| (instance.id.clone(), instance)).collect(),
+            always_tls: addresses.iter().filter(|fixed| fixed.is_tls).map(ToString::to_string).collect(),
             ..Listing::default()
         }
     }
@@ -86,6 +87,8 @@ struct Pupil {
     schema: Option<Arc<Schema>>,
     /// Runs while the instance serves, from this `status_time` on.
     learner: Option<(Option<prost_types::Timestamp>, AbortOnDropHandle<()>)>,
+    /// How the learner connects.
+    tls: Option<TlsPolicy>,
     has_reported: bool,
 }
 
@@ -152,6 +155,7 @@ impl Backend {
             port: binding.port.as_deref(),
             policy: Some(&Policy::merge(&listing.policy, &binding.defaults)),
             route: Some((&binding.route, &binding.policy)),
+            always_tls: &listing.always_tls,
             forced: forced.map_or(&[], |listing| &listing.forced),
             schemas: &schemas,
         };
@@ -163,13 +167,32 @@ impl Backend {
         let is_wanted = |instance: &&Instance| !self.bindings.is_empty() || instance.exposed && learns_routes;
         self.pupils.retain(|id, _| listing.instances.get(id).filter(is_wanted).is_some());
         for instance in listing.instances.values().filter(is_wanted) {
+            let tls = self.tls_to_learn(instance, listing, tools);
             let pupil = self.pupils.entry(instance.id.clone()).or_default();
+            if std::mem::replace(&mut pupil.tls, tls) != pupil.tls {
+                pupil.learner = None;
+            }
             if instance.status() != InstanceStatus::Serving {
                 pupil.learner = None;
             } else if pupil.learner.as_ref().is_none_or(|(since, _)| *since != instance.status_time) {
-                pupil.learner = tools.learners.start(id, instance).map(|task| (instance.status_time, task));
+                pupil.learner = tools
+                    .learners
+                    .start(id, instance, pupil.tls.as_ref())
+                    .map(|task| (instance.status_time, task));
             }
         }
+    }
+
+    /// An instance is asked over TLS if its service's policy says so, or any route calls it that way.
+    fn tls_to_learn(&self, instance: &Instance, listing: &Listing, tools: &Tools) -> Option<TlsPolicy> {
+        let (own, defaults) = (listing.policy.tls.as_ref(), tools.settings.defaults.policy().tls);
+        let inherited = own.or(defaults.as_ref());
+        let routes = self.bindings.iter().filter(|binding| binding.port.is_none());
+        let mut policies: Vec<_> = routes.map(|binding| binding.policy.tls.as_ref().or(inherited)).collect();
+        if own.is_some() || policies.is_empty() {
+            policies.insert(0, inherited);
+        }
+        policies.into_iter().find_map(|tls| tls_of(instance, tls, &listing.always_tls))
     }
 
     fn schema_of(&self, instance: &Instance) -> Option<&Arc<Schema>> {

@@ -13,7 +13,8 @@ use weft_client::{
     schema::{Schema, learn},
     transport::{Endpoint, Transport},
 };
-use weft_proto::discovery::{Instance, Protocol};
+use weft_proto::discovery::{Instance, Protocol, TlsPolicy};
+use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 use super::BackendId;
@@ -41,17 +42,22 @@ pub(crate) struct Learners {
 }
 
 impl Learners {
-    pub(crate) fn new(guard: AddressGuard) -> (Self, mpsc::Receiver<Lesson>) {
+    pub(crate) fn new(guard: AddressGuard, tls: Connector) -> (Self, mpsc::Receiver<Lesson>) {
         let (lessons, receiver) = mpsc::channel(AT_ONCE);
-        let transport = Transport::for_checks(guard);
+        let transport = Transport::for_checks(guard, tls);
         (Self { transport, turns: Arc::new(Semaphore::new(AT_ONCE)), lessons }, receiver)
     }
 
     /// Nothing for an instance without a gRPC port.
-    pub(super) fn start(&self, backend: &BackendId, instance: &Instance) -> Option<AbortOnDropHandle<()>> {
+    pub(super) fn start(
+        &self,
+        backend: &BackendId,
+        instance: &Instance,
+        tls: Option<&TlsPolicy>,
+    ) -> Option<AbortOnDropHandle<()>> {
         let endpoint = self
             .transport
-            .endpoint_of(instance, None)
+            .endpoint_of(instance, None, tls)
             .filter(|endpoint| endpoint.protocol() == Protocol::Grpc)?;
         let learner = Learner {
             backend: backend.clone(),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use weft_client::call::Policy;
 use weft_proto::{
     ServiceName,
-    discovery::{BreakerPolicy, BulkheadPolicy, RetryPolicy, ServicePolicy},
+    discovery::{BreakerPolicy, BulkheadPolicy, RetryPolicy, ServicePolicy, TlsPolicy},
     parse_name, units,
 };
 use weft_server::Network;
@@ -52,6 +52,8 @@ macro_rules! with_shared_keys {
             breaker: Option<BreakerPolicy>,
             bulkhead: Option<BulkheadPolicy>,
             retry: Option<RetryPolicy>,
+            #[serde(default, deserialize_with = "units::present_section")]
+            tls: Option<TlsPolicy>,
             pub(crate) auth: Option<Auth>,
             drop_headers: Option<Vec<Header>>,
             request_headers: Option<HeaderEdits>,
@@ -72,6 +74,7 @@ macro_rules! with_shared_keys {
                     breaker: self.breaker,
                     bulkhead: self.bulkhead,
                     retry: self.retry.clone(),
+                    tls: self.tls.clone(),
                 }
             }
 

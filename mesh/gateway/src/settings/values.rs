@@ -17,11 +17,13 @@ use weft_wire::Address;
 const MAX_DESCRIPTOR_BYTES: u64 = 16 << 20;
 
 /// `HOST:PORT` for gRPC, `http://HOST:PORT` for HTTP/1.1, or `h2c://HOST:PORT` for plain HTTP/2.
+/// `grpcs://` and `https://` are the first two over TLS.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct FixedAddress {
     pub(crate) address: Address,
     pub(crate) protocol: Protocol,
+    pub(crate) is_tls: bool,
 }
 
 impl TryFrom<String> for FixedAddress {
@@ -29,20 +31,27 @@ impl TryFrom<String> for FixedAddress {
 
     fn try_from(text: String) -> Result<Self, String> {
         let (scheme, address) = text.trim().split_once("://").unwrap_or(("grpc", &text));
-        let protocol = match &*scheme.to_ascii_lowercase() {
-            "grpc" => Protocol::Grpc,
-            "http" => Protocol::Http,
-            "h2c" => Protocol::H2c,
-            _ => return Err("an address starts with http://, h2c:// or, for gRPC, nothing".to_owned()),
+        let (protocol, is_tls) = match &*scheme.to_ascii_lowercase() {
+            "grpc" => (Protocol::Grpc, false),
+            "grpcs" => (Protocol::Grpc, true),
+            "http" => (Protocol::Http, false),
+            "https" => (Protocol::Http, true),
+            "h2c" => (Protocol::H2c, false),
+            _ => {
+                return Err("an address starts with http://, https://, h2c://, grpcs:// or nothing".to_owned());
+            }
         };
-        let address = address.trim_end_matches('/').parse::<Address>().map_err(|error| error.to_string())?;
-        Ok(Self { address, protocol })
+        let address = address.trim_end_matches('/');
+        let address = if is_tls { Address::with_default_port(address, 443) } else { address.parse() };
+        Ok(Self { address: address.map_err(|error| error.to_string())?, protocol, is_tls })
     }
 }
 
 impl fmt::Display for FixedAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.protocol {
+            Protocol::Http if self.is_tls => write!(f, "https://{}", self.address),
+            _ if self.is_tls => write!(f, "grpcs://{}", self.address),
             Protocol::Http => write!(f, "http://{}", self.address),
             Protocol::H2c => write!(f, "h2c://{}", self.address),
             _ => self.address.fmt(f),

@@ -19,7 +19,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 use weft_proto::ErrorKind;
-use weft_wire::{Account, Body, Socket, grpc, request_id};
+use weft_wire::{Account, Body, Socket, Stream, grpc, request_id};
 
 use super::{Context, Handler, Peer, admission::Share, http1, http2, preface};
 use crate::{DrainWatcher, Network};
@@ -107,13 +107,31 @@ async fn serve<H: Handler>(
             return Ok(());
         }
     }
+    let mut stream = match &context.tls {
+        Some(tls) => {
+            let handshake = Box::pin(tls.accept(preface::put_back(read.split(), stream.into_split())));
+            Stream::Right(Box::new(time::timeout_at(deadline, handshake).await??))
+        }
+        None => Stream::Left(stream),
+    };
+    // Also within TLS, since some proxies speak HTTP/2 without saying so by ALPN.
     let is_http2 = time::timeout_at(deadline, preface::is_http2(&mut stream, &mut read)).await??;
     let address_header = HeaderValue::try_from(address.to_string()).map_err(io::Error::other)?;
-    let session = Arc::new(Session { context, peer: Peer { address, address_header, lane, account, share } });
-    if is_http2 {
-        Box::pin(http2::serve(session, Socket::new(stream, read.freeze()), deadline, &activity, leave)).await
-    } else {
-        Box::pin(http1::serve(session, stream, read.freeze(), activity, leave)).await
+    let peer = Peer { address, address_header, is_tls: context.tls.is_some(), lane, account, share };
+    let session = Arc::new(Session { context, peer });
+    match stream {
+        stream if is_http2 => {
+            Box::pin(http2::serve(session, Socket::new(stream, read.freeze()), deadline, &activity, leave))
+                .await
+        }
+        Stream::Left(clear) => {
+            Box::pin(http1::serve(session, preface::put_back(read, clear.into_split()), activity, leave))
+                .await
+        }
+        Stream::Right(tls) => {
+            Box::pin(http1::serve(session, preface::put_back(read, tokio::io::split(tls)), activity, leave))
+                .await
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{
     convert::Infallible,
-    io::{self, Cursor},
+    io,
     pin::pin,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
@@ -12,8 +12,8 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Either};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{io::AsyncReadExt, net::TcpStream, sync::oneshot};
-use weft_wire::{Body, BodyError, hop};
+use tokio::sync::oneshot;
+use weft_wire::{Body, BodyError, Duplex, hop};
 
 use super::{
     Handler,
@@ -25,20 +25,17 @@ const MIN_BUFFER: usize = 8192;
 
 pub(super) async fn serve<H: Handler>(
     session: Arc<Session<H>>,
-    stream: TcpStream,
-    unread: Bytes,
+    stream: impl Duplex,
     activity: Arc<Activity>,
     leave: oneshot::Receiver<()>,
 ) -> io::Result<()> {
-    let (reader, writer) = stream.into_split();
-    let stream = TokioIo::new(tokio::io::join(Cursor::new(unread).chain(reader), writer));
     let buffer = session.context.limits.header_size.max(MIN_BUFFER);
     let service = service_fn(|request| answer(session.clone(), request, Busy::new(activity.clone())));
     let mut connection = pin!(
         http1::Builder::new()
             .max_buf_size(buffer)
             .header_read_timeout(None)
-            .serve_connection(stream, service)
+            .serve_connection(TokioIo::new(stream), service)
     );
     tokio::select! {
         result = &mut connection => return result.map_err(io::Error::other),

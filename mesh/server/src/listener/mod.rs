@@ -17,6 +17,7 @@ use std::{
 use http::{HeaderValue, Request, Response};
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
+use weft_tls::Acceptor;
 use weft_wire::{Account, Accounts, Body, Source};
 
 use self::{
@@ -48,6 +49,8 @@ pub struct Peer {
     pub address: IpAddr,
     /// The same, as a header's value.
     pub address_header: HeaderValue,
+    /// Whether it came over TLS.
+    pub is_tls: bool,
     /// The worker that serves it.
     pub lane: usize,
     /// The bytes that wait on its behalf.
@@ -68,6 +71,7 @@ pub struct Proxies {
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    tls: Option<Acceptor>,
 }
 
 /// How a listener serves.
@@ -84,6 +88,7 @@ pub struct Serving {
 
 struct Context<H> {
     handler: H,
+    tls: Option<Acceptor>,
     limits: Limits,
     proxies: Proxies,
     admission: Arc<Admission>,
@@ -98,7 +103,12 @@ impl Listener {
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let socket = socket.listen(BACKLOG)?;
-        Ok(Self { address: socket.local_addr()?, socket })
+        Ok(Self { address: socket.local_addr()?, socket, tls: None })
+    }
+
+    /// With an acceptor, it serves nothing but TLS.
+    pub fn with_tls(self, tls: Option<Acceptor>) -> Self {
+        Self { tls, ..self }
     }
 
     /// Where it listens.
@@ -117,7 +127,15 @@ impl Listener {
         let Serving { workers, limits, proxies, drain } = serving;
         let (admission, accounts) = (Admission::new(&limits), Accounts::new(limits.buffered));
         let metrics = Metrics::new(registry, admission.clone(), accounts.clone());
-        let context = Arc::new(Context { handler, limits, proxies, admission, accounts, metrics });
+        let context = Arc::new(Context {
+            handler,
+            tls: self.tls.clone(),
+            limits,
+            proxies,
+            admission,
+            accounts,
+            metrics,
+        });
         async move {
             tokio::select! {
                 () = drain.started() => {}

@@ -1,15 +1,22 @@
 //! Reads what comes before the first request: a PROXY protocol header, and the sign of HTTP/2.
 
-use std::{io, net::IpAddr};
+use std::{
+    io::{self, Cursor},
+    net::IpAddr,
+};
 
 use bytes::{Buf, BytesMut};
 use ppp::{HeaderResult, PartialResult, v1, v2};
-use tokio::{io::AsyncReadExt, net::TcpStream};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, Chain, Join},
+    net::TcpStream,
+};
+use weft_wire::{Duplex, Stream};
 
 const HTTP2: &[u8] = b"PRI * HTTP/2.0";
 const MAX_PROXY_HEADER: usize = 4096;
 
-async fn read_more(stream: &mut TcpStream, read: &mut BytesMut) -> io::Result<()> {
+async fn read_more(stream: &mut impl Duplex, read: &mut BytesMut) -> io::Result<()> {
     read.reserve(256);
     match stream.read_buf(read).await? {
         0 => Err(io::ErrorKind::UnexpectedEof.into()),
@@ -56,9 +63,17 @@ fn is_cut_line(read: &[u8]) -> bool {
 }
 
 /// Reads until it is clear whether the connection speaks HTTP/2.
-pub(super) async fn is_http2(stream: &mut TcpStream, read: &mut BytesMut) -> io::Result<bool> {
+pub(super) async fn is_http2(stream: &mut Stream, read: &mut BytesMut) -> io::Result<bool> {
     while read.len() < HTTP2.len() && HTTP2.starts_with(read) {
         read_more(stream, read).await?;
     }
     Ok(read.starts_with(HTTP2))
+}
+
+/// A stream that starts with what was read ahead.
+pub(super) fn put_back<R: AsyncRead, W: AsyncWrite>(
+    read: BytesMut,
+    (reader, writer): (R, W),
+) -> Join<Chain<Cursor<BytesMut>, R>, W> {
+    tokio::io::join(AsyncReadExt::chain(Cursor::new(read), reader), writer)
 }

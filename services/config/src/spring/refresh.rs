@@ -11,7 +11,7 @@ use tower::ServiceExt;
 use weft_client::{Channel, directory::Listing, transport::Transport};
 use weft_proto::{
     Error, ServiceName,
-    discovery::{Instance, Protocol},
+    discovery::{Instance, Protocol, TlsPolicy},
 };
 use weft_store::{Key, View};
 use weft_wire::Body;
@@ -34,7 +34,13 @@ pub(crate) struct Refresher {
     catalog: Arc<Catalog>,
     transport: Arc<Transport>,
     pub(crate) results: Family<[(&'static str, &'static str); 1], Counter>,
-    services: BTreeMap<ServiceName, (watch::Sender<Vec<Instance>>, AbortOnDropHandle<()>)>,
+    services: BTreeMap<ServiceName, (watch::Sender<Known>, AbortOnDropHandle<()>)>,
+}
+
+/// A service's instances, and how to reach them.
+struct Known {
+    instances: Vec<Instance>,
+    tls: Option<TlsPolicy>,
 }
 
 /// Notes what a client has read, so that only a change to that refreshes it, also after a restart.
@@ -85,17 +91,18 @@ impl Refresher {
     pub(crate) fn follow(&mut self, service: &ServiceName, listing: Option<&Listing>) {
         let instances = listing.into_iter().flat_map(|listing| listing.instances.values());
         let instances: Vec<_> = instances.filter(|instance| port(instance).is_some()).cloned().collect();
+        let tls = listing.and_then(|listing| listing.policy.tls.clone());
         if instances.is_empty() {
             self.services.remove(service);
         } else if let Some((known, _)) = self.services.get(service) {
-            known.send_replace(instances);
+            known.send_replace(Known { instances, tls });
         } else {
-            let (known, instances) = watch::channel(instances);
+            let (sender, known) = watch::channel(Known { instances, tls });
             let (catalog, transport, results) =
                 (self.catalog.clone(), self.transport.clone(), self.results.clone());
             let task =
-                tokio::spawn(Service { name: service.clone(), catalog, transport, results, instances }.run());
-            self.services.insert(service.clone(), (known, AbortOnDropHandle::new(task)));
+                tokio::spawn(Service { name: service.clone(), catalog, transport, results, known }.run());
+            self.services.insert(service.clone(), (sender, AbortOnDropHandle::new(task)));
         }
     }
 }
@@ -105,7 +112,7 @@ struct Service {
     catalog: Arc<Catalog>,
     transport: Arc<Transport>,
     results: Family<[(&'static str, &'static str); 1], Counter>,
-    instances: watch::Receiver<Vec<Instance>>,
+    known: watch::Receiver<Known>,
 }
 
 impl Service {
@@ -139,10 +146,12 @@ impl Service {
     }
 
     async fn refresh_all(self: Arc<Self>) {
-        let mut left = self.instances.borrow().clone();
+        let mut left = self.known.borrow().instances.clone();
         for pause in PAUSES {
             time::sleep(Duration::from_secs(pause)).await;
-            left.retain(|instance| self.instances.borrow().iter().any(|current| current.id == instance.id));
+            left.retain(|instance| {
+                self.known.borrow().instances.iter().any(|current| current.id == instance.id)
+            });
             let calls =
                 stream::iter(left).map(|instance| self.clone().refresh(instance)).buffer_unordered(AT_ONCE);
             left = calls.collect::<Vec<_>>().await.into_iter().flatten().collect();
@@ -151,7 +160,9 @@ impl Service {
 
     /// Gives the instance back if it is worth another try.
     async fn refresh(self: Arc<Self>, instance: Instance) -> Option<Instance> {
-        let channel = Channel::to_endpoints(vec![self.transport.endpoint_of(&instance, port(&instance))?]);
+        let endpoint =
+            self.transport.endpoint_of(&instance, port(&instance), self.known.borrow().tls.as_ref())?;
+        let channel = Channel::to_endpoints(vec![endpoint]);
         let path =
             instance.metadata.get("refresh_path").map(String::as_str).filter(|path| path.starts_with('/'));
         let request = Request::post(path.unwrap_or(DEFAULT_PATH)).header(CONTENT_TYPE, "application/json");

@@ -136,6 +136,12 @@ impl Postgres {
     ) -> Outcome<Vec<PgRow>> {
         let sql: Arc<str> =
             MACROS.iter().fold(sql.to_owned(), |sql, (name, text)| sql.replace(name, text)).into();
+        if self.pool.num_idle() == 0 {
+            // Setting the mode makes sqlx read the certificate files again for the next connection.
+            let options = PgConnectOptions::clone(&self.pool.connect_options());
+            let mode = options.get_ssl_mode();
+            self.pool.set_connect_options(options.ssl_mode(mode));
+        }
         let mut connection = self.pool.acquire().await?;
         let attempts = async {
             loop {

@@ -5,7 +5,7 @@ use std::fmt;
 use redis::{ConnectionInfo, IntoConnectionInfo, ProtocolVersion};
 use serde::Deserialize;
 
-const EXPECTED: &str = "expected redis://HOST:PORT, redis+sentinel://HOST:PORT,HOST:PORT/MASTER, or redis+cluster://HOST:PORT,HOST:PORT";
+const EXPECTED: &str = "expected redis://HOST:PORT, redis+sentinel://HOST:PORT,HOST:PORT/MASTER, or redis+cluster://HOST:PORT,HOST:PORT; with rediss in place of redis for TLS";
 
 /// It can hold passwords, so it is never shown.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -36,15 +36,19 @@ impl RedisAddress {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (login, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let scheme = scheme.to_ascii_lowercase();
+        let (transport, kind) = scheme.split_once('+').unwrap_or((&scheme, ""));
         let nodes = |login: &str| {
             hosts
                 .split(',')
-                .map(|host| parse(format!("redis://{login}{}", host.trim())))
+                .map(|host| parse(format!("{transport}://{login}{}", host.trim())))
                 .collect::<Option<_>>()
         };
-        match &*scheme.to_ascii_lowercase() {
-            "redis+cluster" if path.is_empty() && query.is_empty() => nodes(login).map(Topology::Cluster),
-            "redis+sentinel" => {
+        match (transport, kind) {
+            ("redis" | "rediss", "cluster") if path.is_empty() && query.is_empty() => {
+                nodes(login).map(Topology::Cluster)
+            }
+            ("redis" | "rediss", "sentinel") => {
                 let (master, database) = path.split_once('/').unwrap_or((path, ""));
                 let own_login = match query {
                     "" => String::new(),

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, Pipeline, RedisResult, Value,
+    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, Pipeline, RedisResult, TlsMode, Value,
     aio::{ConnectionLike, MultiplexedConnection, PubSub},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
     cluster_routing::{MultipleNodeRoutingInfo, Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr},
     io::tcp::TcpSettings,
-    sentinel::{Sentinel, SentinelNodeConnectionInfo},
+    sentinel::{SentinelClient, SentinelClientBuilder, SentinelServerType},
 };
 use tokio::time::{self, Instant};
+use weft_store::{redis_certificates, redis_client};
+use weft_tls::Connector;
 
 use super::address::Topology;
 
@@ -21,6 +23,7 @@ const REPLY_TIME: Duration = Duration::from_secs(5);
 
 pub(super) struct Link {
     pub(super) topology: Topology,
+    tls: Connector,
     current: Mutex<Option<Connection>>,
     /// When the last attempt to connect failed, and why.
     connecting: tokio::sync::Mutex<Option<(Instant, redis::RedisError)>>,
@@ -39,8 +42,8 @@ fn timed_out() -> redis::RedisError {
 }
 
 impl Link {
-    pub(super) fn new(topology: Topology) -> Self {
-        Self { topology, current: Mutex::default(), connecting: tokio::sync::Mutex::default() }
+    pub(super) fn new(topology: Topology, tls: Connector) -> Self {
+        Self { topology, tls, current: Mutex::default(), connecting: tokio::sync::Mutex::default() }
     }
 
     pub(super) fn is_connected(&self) -> bool {
@@ -96,6 +99,14 @@ impl Link {
     }
 
     fn drop_after(&self, error: &redis::RedisError) {
+        // A Cluster's connection would go on reconnecting with the certificates that it was made with.
+        if matches!(&self.topology, Topology::Cluster(nodes) if redis_certificates(&nodes[0], &self.tls).is_some())
+            && (error.is_io_error() && !error.is_timeout()
+                || error.is_unrecoverable_error()
+                || error.kind() == redis::ErrorKind::ClusterConnectionNotFound)
+        {
+            self.current.lock().take();
+        }
         if error.is_io_error()
             || error.is_unrecoverable_error()
             || error.to_string().contains("READONLY")
@@ -127,7 +138,10 @@ impl Link {
             let builder =
                 ClusterClient::builder(nodes.clone()).tcp_settings(TcpSettings::default().set_nodelay(true));
             let builder = builder.connection_timeout(CONNECT_TIME).response_timeout(REPLY_TIME);
-            let builder = builder.retries(3).min_retry_wait(10).max_retry_wait(100);
+            let mut builder = builder.retries(3).min_retry_wait(10).max_retry_wait(100);
+            if let Some(certificates) = redis_certificates(&nodes[0], &self.tls) {
+                builder = builder.certs(certificates);
+            }
             return builder.build()?.get_async_connection().await.map(Connection::Cluster);
         }
         let server = self.server().await?;
@@ -144,15 +158,39 @@ impl Link {
             Topology::Single(server) => server.clone(),
             Topology::Cluster(nodes) => nodes[fastrand::usize(..nodes.len())].clone(),
             Topology::Sentinel { sentinels, master, login } => {
-                let login = SentinelNodeConnectionInfo::default()
-                    .set_redis_connection_info(login.redis_settings().clone());
-                Sentinel::build(sentinels.clone())?
-                    .async_master_for(master, Some(&login))
-                    .await?
-                    .get_connection_info()
-                    .clone()
+                let mut sentinels = self.sentinel_client(sentinels, master, login)?;
+                sentinels.async_get_client().await?.get_connection_info().clone()
             }
         };
-        Client::open(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)))
+        redis_client(info.set_tcp_settings(TcpSettings::default().set_nodelay(true)), &self.tls)
+    }
+
+    /// Only the builder can give certificates to the connection that confirms the master's role.
+    fn sentinel_client(
+        &self,
+        sentinels: &[ConnectionInfo],
+        master: &str,
+        login: &ConnectionInfo,
+    ) -> RedisResult<SentinelClient> {
+        let (addresses, login) =
+            (sentinels.iter().map(|sentinel| sentinel.addr().clone()), login.redis_settings());
+        let mut builder = SentinelClientBuilder::new(addresses, master, SentinelServerType::Master)?
+            .set_client_to_redis_db(login.db());
+        if let Some(username) = login.username() {
+            builder = builder.set_client_to_redis_username(username);
+        }
+        if let Some(password) = login.password() {
+            builder = builder.set_client_to_redis_password(password);
+        }
+        if let Some(password) = sentinels[0].redis_settings().password() {
+            builder = builder.set_client_to_sentinel_password(password);
+        }
+        if let Some(certificates) = redis_certificates(&sentinels[0], &self.tls) {
+            builder = builder
+                .set_client_to_redis_tls_mode(TlsMode::Secure)
+                .set_client_to_redis_certificates(certificates.clone())
+                .set_client_to_sentinel_certificates(certificates);
+        }
+        builder.build()
     }
 }

@@ -118,11 +118,17 @@ impl Shared {
 }
 
 impl Redis {
-    pub(crate) async fn open(address: &RedisAddress, buckets: Option<u32>, is_strict: bool) -> Outcome<Self> {
+    pub(crate) async fn open(
+        address: &RedisAddress,
+        tls: weft_tls::Connector,
+        buckets: Option<u32>,
+        is_strict: bool,
+    ) -> Outcome<Self> {
         let topology = address.topology().ok_or_else(|| Failure::other("the URL is not valid"))?;
         let buckets =
             buckets.unwrap_or(if let Topology::Cluster(_) = topology { CLUSTER_BUCKETS } else { 1 });
-        let shared = Arc::new(Shared { link: Link::new(topology), is_strict, verdict: Mutex::new(Ok(0)) });
+        let shared =
+            Arc::new(Shared { link: Link::new(topology, tls), is_strict, verdict: Mutex::new(Ok(0)) });
         // Unlike PING, this fails on a Cluster's node that is taken for a single server.
         shared.link.send(TOPICS, ::redis::pipe().hlen(TOPICS).clone()).await?;
         shared.check().await?;
