@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 from google.protobuf.message import Message
@@ -89,6 +90,7 @@ def main() -> None:
     parser.add_argument("--stubs", required=True, help="the folder of the generated code")
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--health", action="store_true", help="serve grpc.health.v1.Health")
+    parser.add_argument("--tls", type=Path, help="a folder with ca.pem, own.pem and own.key, for mutual TLS")
     parser.add_argument("files", nargs="+", help="the proto files to serve, without .proto")
     options = parser.parse_args()
     sys.path.insert(0, options.stubs)
@@ -108,7 +110,11 @@ def main() -> None:
 
     signal.signal(signal.SIGTERM, lambda *_: server.stop(GRACE_SECONDS))
     threading.Thread(target=exit_with_the_tests, daemon=True).start()
-    server.add_insecure_port(address)
+    if options.tls:
+        ca, cert, key = ((options.tls / name).read_bytes() for name in ("ca.pem", "own.pem", "own.key"))
+        server.add_secure_port(address, grpc.ssl_server_credentials([(key, cert)], ca, True))
+    else:
+        server.add_insecure_port(address)
     server.start()
     server.wait_for_termination()
 

@@ -38,7 +38,9 @@ impl TryFrom<String> for FixedAddress {
             "https" => (Protocol::Http, true),
             "h2c" => (Protocol::H2c, false),
             _ => {
-                return Err("an address starts with http://, https://, h2c://, grpcs:// or nothing".to_owned());
+                return Err(
+                    "an address starts with http://, https://, h2c://, grpcs:// or nothing".to_owned()
+                );
             }
         };
         let address = address.trim_end_matches('/');
