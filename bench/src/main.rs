@@ -9,6 +9,7 @@ mod load;
 mod message;
 mod process;
 mod program;
+mod queue;
 mod sample;
 mod socket;
 mod tally;
@@ -28,6 +29,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Benchmark {
     Gateway(gateway::Options),
     Config(config::Options),
+    Queue(queue::Options),
     /// Runs as the `relay` row's process
     #[command(hide = true)]
     Relay {
@@ -58,6 +60,7 @@ async fn run(benchmark: Benchmark) -> Result<()> {
     match benchmark {
         Benchmark::Gateway(options) => gateway::compare(&options).await,
         Benchmark::Config(options) => config::compare(&options).await,
+        Benchmark::Queue(options) => queue::compare(&options).await,
         Benchmark::Relay { port, backend } => gateway::relay::serve(port, backend).await,
     }
 }

@@ -5,11 +5,12 @@ use std::ops::Add;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::signal::{Signal, killpg};
-use nix::time::clock_getcpuclockid;
+use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::{Pid, getpgid};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
@@ -19,6 +20,11 @@ use crate::program;
 /// A folder for a server's files, removed when it is dropped.
 pub fn scratch() -> Result<TempDir> {
     Ok(tempfile::Builder::new().prefix("weft-bench-").tempdir()?)
+}
+
+/// The load's, since it runs on this thread.
+pub fn own_cpu_time() -> Result<Duration> {
+    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
 }
 
 /// A process group, which is killed when this is dropped.
@@ -54,16 +60,12 @@ impl Process {
 
     /// Lists the group's processes now, so that reading their clocks later is instant.
     pub fn members(&self) -> Result<Members> {
-        let pids = fs::read_dir("/proc")?
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .map(Pid::from_raw);
-        Ok(Members(pids.filter(|&pid| getpgid(Some(pid)) == Ok(self.group)).collect()))
+        Members::matching(|pid| getpgid(Some(pid)) == Ok(self.group))
     }
 
     /// Moves every thread to these cores.
     pub fn move_to(&self, cores: &str) -> Result<()> {
-        let arguments = ["--all-tasks", "--cpu-list", "--pid", cores, &self.group.to_string()];
-        program::run(Command::new("taskset").args(arguments))
+        Members(vec![self.group]).move_to(cores)
     }
 
     /// Repeats `call` until the server has started and answers it.
@@ -103,7 +105,37 @@ impl Drop for Process {
 
 pub struct Members(Vec<Pid>);
 
+impl FromIterator<Self> for Members {
+    fn from_iter<I: IntoIterator<Item = Self>>(groups: I) -> Self {
+        Self(groups.into_iter().flat_map(|group| group.0).collect())
+    }
+}
+
 impl Members {
+    /// A process and its children, for a server whose children leave its group.
+    pub fn family(parent: Pid) -> Result<Self> {
+        Self::matching(|pid| pid == parent || status(pid, "PPid:") == Some(parent.as_raw()))
+    }
+
+    fn matching(belongs: impl Fn(Pid) -> bool) -> Result<Self> {
+        let pids = fs::read_dir("/proc")?
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            .map(Pid::from_raw);
+        Ok(Self(pids.filter(|&pid| belongs(pid)).collect()))
+    }
+
+    pub fn move_to(&self, cores: &str) -> Result<()> {
+        self.0.iter().try_for_each(|pid| {
+            program::run(Command::new("taskset").args([
+                "--all-tasks",
+                "--cpu-list",
+                "--pid",
+                cores,
+                &pid.to_string(),
+            ]))
+        })
+    }
+
     /// User and system time. A process's clock counts nanoseconds, and keeps those of ended threads.
     pub fn cpu_time(&self) -> Result<Duration> {
         let time = |pid| clock_getcpuclockid(pid).ok()?.now().ok().map(Duration::from);
@@ -111,11 +143,7 @@ impl Members {
     }
 
     pub fn peak_resident_mib(&self) -> Result<f64> {
-        let peak = |pid| -> Option<f64> {
-            let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-            line.split_whitespace().next()?.parse().ok()
-        };
+        let peak = |pid| status::<f64>(pid, "VmHWM:");
         Ok(self.sum(peak).context("cannot read the server's peak memory")? / 1024.0)
     }
 
@@ -123,4 +151,10 @@ impl Members {
     fn sum<T: Add<Output = T>>(&self, read: impl Fn(Pid) -> Option<T>) -> Option<T> {
         self.0.iter().copied().filter_map(read).reduce(T::add)
     }
+}
+
+fn status<T: FromStr>(pid: Pid, key: &str) -> Option<T> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix(key))?;
+    line.split_whitespace().next()?.parse().ok()
 }

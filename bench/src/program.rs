@@ -30,7 +30,10 @@ pub fn version(program: &Path, flag: &str) -> Option<String> {
     let output = Command::new(program).arg(flag).output().ok().filter(|run| run.status.success())?;
     let text = String::from_utf8([output.stdout, output.stderr].concat()).ok()?;
     let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.');
-    text.split([' ', '/', '\n']).find(is_version).map(str::to_owned)
+    text.split([' ', '/', '=', '\n'])
+        .map(|word| word.trim_start_matches('v'))
+        .find(is_version)
+        .map(str::to_owned)
 }
 
 pub fn run(command: &mut Command) -> Result<()> {

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::time::ClockId;
 use tokio::time::{sleep, timeout};
 
 use super::fan_out::{self, WATCHERS, Watchers};
@@ -12,6 +11,7 @@ use super::server::{Kind, Server, Servers};
 use super::topic::{Topic, Version};
 use crate::grpc::{self, Method};
 use crate::load::PATIENCE;
+use crate::process::own_cpu_time;
 use crate::sample;
 use crate::tally::Tally;
 
@@ -106,8 +106,4 @@ async fn measure(server: &mut Server, topic: Topic, connections: usize, changes:
         bytes as f64,
         members.peak_resident_mib()?,
     ])
-}
-
-fn own_cpu_time() -> Result<Duration> {
-    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
 }
