@@ -18,17 +18,18 @@ const connection = { host: "127.0.0.1", port: Number(process.argv[2]) };
 // Nobody reads the stream of events, so it is kept as short as it can be.
 const queueOptions = { connection, streams: { events: { maxLen: 0 } } };
 
-/** The wall clock with fractions of a millisecond, set at one of its ticks. */
-function wallClock() {
-  const tick = Date.now() + 2;
-  while (Date.now() < tick);
-  const origin = Date.now() - performance.now();
-  return () => origin + performance.now();
+// Date.now() rounds down, so each reading is a lower bound for the origin, and the highest is the best.
+let origin = -Infinity;
+
+/** The wall clock with fractions of a millisecond. */
+function now() {
+  const [wall, elapsed] = [Date.now(), performance.now()];
+  origin = Math.max(origin, wall - elapsed);
+  return origin + elapsed;
 }
 
 /** @param {Plan} plan */
 async function run(plan) {
-  const now = wallClock();
   const progress = new EventEmitter().setMaxListeners(0);
   const record = { pushed: 0, finished: /** @type {number[]} */ ([]), lateness: /** @type {number[]} */ ([]) };
 
