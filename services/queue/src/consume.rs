@@ -3,15 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{Stream, stream};
-use tokio::{sync::oneshot, time};
+use tokio::time;
 use tonic::{Status, Streaming};
 use weft_proto::{
-    Error, ErrorKind,
+    Error,
     queue::{ConsumeRequest, ConsumeResponse},
 };
 
 use crate::{
-    dispatch::Taken,
+    dispatch::Taking,
     engine::Engine,
     name::{TopicName, bad},
     storage::MAX_BATCH,
@@ -29,7 +29,7 @@ struct Consumer {
     credit: usize,
     heartbeats: bool,
     is_stopped: bool,
-    taking: Option<oneshot::Receiver<Taken>>,
+    taking: Option<Taking>,
 }
 
 /// Jobs are reserved only while the stream is polled, so a caller who does not read gets no more.
@@ -66,11 +66,7 @@ impl Consumer {
         let silence = time::Instant::now() + HEARTBEAT;
         loop {
             if self.is_stopped || self.credit == 0 && self.requests.is_none() {
-                // What was handed over before this is sent. The dispatcher gives the rest back.
-                let last = self.taking.take().and_then(|mut taking| {
-                    taking.close();
-                    taking.try_recv().ok()?.ok()
-                });
+                let last = self.taking.take().and_then(|mut taking| taking.stop());
                 return Ok(last.map(|jobs| ConsumeResponse { jobs }));
             }
             if self.credit > 0 && self.taking.is_none() {
@@ -82,9 +78,9 @@ impl Consumer {
                     Some(request) => self.obey(&request)?,
                     None => self.requests = None,
                 },
-                Some(taken) = async { Some(self.taking.as_mut()?.await) } => {
+                Some(taken) = async { Some(self.taking.as_mut()?.jobs().await) } => {
                     self.taking = None;
-                    let jobs = taken.map_err(|_| ErrorKind::NotReady.because("the server is stopping"))??;
+                    let jobs = taken?;
                     self.credit -= jobs.len();
                     return Ok(Some(ConsumeResponse { jobs }));
                 }

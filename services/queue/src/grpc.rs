@@ -141,10 +141,8 @@ impl DelayQueueService for Face {
         if wait > MAX_WAIT {
             return Err(bad("wait: at most 10 minutes").into());
         }
-        let taken = self.0.take(&topics.check(&topic)?, count, Some(wait))?.await;
-        Ok(Response::new(PopResponse {
-            jobs: taken.map_err(|_| ErrorKind::NotReady.because("the server is stopping"))??,
-        }))
+        let jobs = self.0.take(&topics.check(&topic)?, count, Some(wait))?.jobs().await?;
+        Ok(Response::new(PopResponse { jobs }))
     }
 
     async fn consume(&self, request: Request<Streaming<ConsumeRequest>>) -> Reply<Self::ConsumeStream> {

@@ -4,6 +4,7 @@
 mod announcer;
 mod dispatcher;
 mod lane;
+mod taking;
 
 use std::{
     sync::Arc,
@@ -16,8 +17,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use weft_proto::{Error, ErrorKind, queue::Job};
 
-pub(crate) use self::announcer::exchange;
 use self::{announcer::Announcer, dispatcher::Dispatcher};
+pub(crate) use self::{announcer::exchange, taking::Taking};
 use crate::{
     engine::Engine,
     name::TopicName,
@@ -28,7 +29,7 @@ use crate::{
 const POLL: Duration = Duration::from_secs(1);
 const MAX_DISPATCHERS: usize = 10_000;
 
-pub(crate) type Taken = Result<Vec<Job>, Error>;
+type Taken = Result<Vec<Job>, Error>;
 
 pub(crate) struct Dispatchers {
     /// A dispatcher removes itself, once it has been idle for a while.
@@ -76,20 +77,21 @@ impl Dispatchers {
 }
 
 impl Engine {
-    /// Asks for up to `count` jobs. If the receiver is closed before they come, they are given back.
+    /// Asks for up to `count` jobs.
     pub(crate) fn take(
         self: &Arc<Self>,
         topic: &TopicName,
         count: usize,
         wait: Option<Duration>,
-    ) -> Result<oneshot::Receiver<Taken>, Error> {
+    ) -> Result<Taking, Error> {
         let (reply, taken) = oneshot::channel();
+        let taking = Taking { engine: self.clone(), topic: topic.clone(), taken };
         let (deadline, is_hasty) =
             (wait.map(|wait| Instant::now() + wait), wait.is_some_and(|wait| wait <= POLL));
         let waiter = Message::Waiter(Waiter { count, deadline, is_hasty, reply });
         if let Some(dispatcher) = self.dispatchers.running.read().get(topic) {
             let _ = dispatcher.send(waiter);
-            return Ok(taken);
+            return Ok(taking);
         }
         let mut running = self.dispatchers.running.write();
         if running.len() >= MAX_DISPATCHERS {
@@ -101,6 +103,6 @@ impl Engine {
             sender
         });
         let _ = dispatcher.send(waiter);
-        Ok(taken)
+        Ok(taking)
     }
 }
