@@ -127,7 +127,7 @@ impl Dispatcher {
             (Instant::now(), self.waiters.iter().map(|waiter| waiter.count).sum::<usize>().min(MAX_BATCH));
         let mut lanes: Vec<_> =
             self.lanes.iter_mut().filter(|lane| self.must_sweep || lane.next_look() <= now).collect();
-        lanes.sort_by_key(|lane| lane.priority());
+        lanes.sort_by_key(|lane| lane.priority(now));
         for lane in lanes {
             if haul.jobs.len() == wanted || haul.bytes >= MAX_ROUND_BYTES {
                 haul.is_partial = true;

@@ -48,9 +48,11 @@ impl Lane {
         if self.is_failing { self.next_poll } else { known.min(self.next_poll) }
     }
 
-    /// The bucket with the oldest job goes first.
-    pub(super) fn priority(&self) -> Micros {
-        self.next_due
+    /// The bucket with the oldest job goes first. One whose poll is due may have had a job since the last
+    /// look, which a backlog in the others must not hide for ever.
+    pub(super) fn priority(&self, now: Instant) -> Micros {
+        let known = self.next_due.min(self.next_lapse);
+        if self.next_poll <= now && !self.is_failing { known.min(self.clock.0) } else { known }
     }
 
     /// Whether the last look left jobs that were due, or whose time had run out.
