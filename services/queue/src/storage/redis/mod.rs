@@ -120,11 +120,17 @@ impl Shared {
 impl Redis {
     pub(crate) async fn open(address: &RedisAddress, buckets: Option<u32>, is_strict: bool) -> Outcome<Self> {
         let topology = address.topology().ok_or_else(|| Failure::other("the URL is not valid"))?;
-        let buckets =
-            buckets.unwrap_or(if let Topology::Cluster(_) = topology { CLUSTER_BUCKETS } else { 1 });
+        let is_cluster = matches!(topology, Topology::Cluster(_));
+        let buckets = buckets.unwrap_or(if is_cluster { CLUSTER_BUCKETS } else { 1 });
         let shared = Arc::new(Shared { link: Link::new(topology), is_strict, verdict: Mutex::new(Ok(0)) });
-        // Unlike PING, this fails on a Cluster's node that is taken for a single server.
-        shared.link.send(TOPICS, ::redis::pipe().hlen(TOPICS).clone()).await?;
+        // Every node of a Cluster refuses keys of two slots, and so shows if it is taken for a single server.
+        let probe: &[_] = if is_cluster { &[TOPICS] } else { &[TOPICS, CHANNEL] };
+        match shared.link.send(TOPICS, ::redis::pipe().exists(probe).clone()).await {
+            Err(error) if error.code() == Some("CROSSSLOT") => {
+                return Err(Failure::other("this Redis is a node of a Cluster: write redis+cluster://"));
+            }
+            reply => reply?,
+        };
         shared.check().await?;
         let checked = shared.clone();
         let checker = tokio::spawn(async move {
