@@ -88,7 +88,7 @@ pub(super) struct Push {
     /// Its id [default: a new one]
     #[arg(long)]
     id: Option<String>,
-    /// Make it due after this time, such as 30m
+    /// Make it due after this time, such as 30m: up to a year
     #[arg(long, value_name = "TIME", value_parser = parse_duration, allow_hyphen_values = true)]
     delay: Option<Duration>,
     /// Make it due at this time, such as 2030-01-02T15:04:05Z
