@@ -22,6 +22,7 @@ mod liveness;
 mod matching;
 mod plain_http;
 mod postgres;
+mod queue;
 mod quotas;
 mod reflection;
 mod registry;

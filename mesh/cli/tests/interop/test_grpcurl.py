@@ -6,6 +6,7 @@ from harness import Weft, call, described, failing_call, grpcurl, listed, wait_f
 
 ECHO = "demo.v1.EchoService"
 DISCOVERY = "weft.discovery.v1.DiscoveryService"
+QUEUE = "weft.queue.v1.DelayQueueService"
 STANDARD = {
     "grpc.health.v1.Health",
     "grpc.reflection.v1.ServerReflection",
@@ -69,6 +70,28 @@ def test_the_mesh_port_lists_discovery(demo):
 def test_resolve_gives_addresses_that_answer(demo):
     addresses = demo.resolve("echo")
     assert len({call(address, f"{ECHO}/Echo", {})[0]["version"] for address in addresses}) == 2
+
+
+def test_a_job_is_pushed_popped_and_finished(demo):
+    job = {"topic": "mail", "id": "42", "delay": "0.2s", "ttr": "60s", "body": "hello"}
+    [pushed] = call(demo.mesh, f"{QUEUE}/Push", {"jobs": [job]})
+    assert [(job["id"], job["outcome"]) for job in pushed["jobs"]] == [("42", "PUSH_OUTCOME_CREATED")]
+
+    [popped] = call(demo.mesh, f"{QUEUE}/Pop", {"topic": "mail", "count": 10, "wait": "5s"})
+    [job] = popped["jobs"]
+    assert (job["id"], job["body"], job["attempt"], job["ttr"]) == ("42", "hello", 1, "60s")
+
+    finish = {"receipts": [job["receipt"]]}
+    assert call(demo.mesh, f"{QUEUE}/Finish", finish) == [{}]
+    [again] = call(demo.mesh, f"{QUEUE}/Finish", finish)
+    assert list(again.values()) == [finish["receipts"]]
+
+
+def test_consume_ends_when_it_has_sent_what_was_asked_for(demo):
+    jobs = [{"topic": "sms", "delay": "0.2s", "body": body} for body in "abcd"]
+    call(demo.mesh, f"{QUEUE}/Push", {"jobs": jobs})
+    replies = call(demo.mesh, f"{QUEUE}/Consume", {"topic": "sms", "count": 1}, {"count": 2})
+    assert [job["body"] for reply in replies for job in reply["jobs"]] == ["a", "b", "c"]
 
 
 def test_an_error_of_the_mesh_has_readable_details(demo):
