@@ -9,12 +9,16 @@ const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// Reads a time such as `250ms`, `1.5s` or `1h 30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    Some(parse_any_duration(text)?)
+        .filter(|&time| time <= LONGEST)
+        .ok_or("a time is at most a year".to_owned())
+}
+
+/// The same, for a time whose limit is checked elsewhere.
+pub fn parse_any_duration(text: &str) -> Result<Duration, String> {
     // To humantime a capital M is a month. People who write one here mean minutes.
-    match humantime::parse_duration(&text.trim().to_ascii_lowercase()) {
-        Ok(duration) if duration <= LONGEST => Ok(duration),
-        Ok(_) => Err("a time is at most a year".to_owned()),
-        Err(_) => Err("expected a time with its unit, such as 250ms, 5s or 10m".to_owned()),
-    }
+    let parsed = humantime::parse_duration(&text.trim().to_ascii_lowercase());
+    parsed.map_err(|_| "expected a time with its unit, such as 250ms, 5s or 10m".to_owned())
 }
 
 /// For `deserialize_with`, on a `Duration` or an `Option` of one.

@@ -10,7 +10,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use clap::{Args, Subcommand};
 use prost_types::Timestamp;
 use serde_json::json;
-use weft_proto::{queue::*, units::parse_duration};
+use weft_proto::{
+    queue::*,
+    units::{parse_any_duration, parse_duration},
+};
 
 use super::{PAGE_SIZE, Remote};
 use crate::output::{say, shown, table, time};
@@ -88,8 +91,8 @@ pub(super) struct Push {
     /// Its id [default: a new one]
     #[arg(long)]
     id: Option<String>,
-    /// Make it due after this time, such as 30m
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, allow_hyphen_values = true)]
+    /// Make it due after this time, such as 30m: up to a year
+    #[arg(long, value_name = "TIME", value_parser = parse_any_duration, allow_hyphen_values = true)]
     delay: Option<Duration>,
     /// Make it due at this time, such as 2030-01-02T15:04:05Z
     #[arg(long, value_name = "TIME", conflicts_with = "delay")]

@@ -125,17 +125,29 @@ impl Dispatcher {
         }
         let (now, wanted) =
             (Instant::now(), self.waiters.iter().map(|waiter| waiter.count).sum::<usize>().min(MAX_BATCH));
+        let has_several = self.lanes.len() > 1;
         let mut lanes: Vec<_> =
             self.lanes.iter_mut().filter(|lane| self.must_sweep || lane.next_look() <= now).collect();
-        lanes.sort_by_key(|lane| lane.priority());
+        lanes.sort_by_key(|lane| lane.priority(now));
         for lane in lanes {
             if haul.jobs.len() == wanted || haul.bytes >= MAX_ROUND_BYTES {
                 haul.is_partial = true;
                 break;
             }
-            if let Err(error) = look(&self.engine, lane, wanted, &mut haul).await {
+            if let Err(cause) = lane.check_probe(&self.engine) {
                 lane.failed();
-                haul.failure = Some(error);
+                haul.failure = Some(cause);
+            } else if let Err(cause) = look(&self.engine, lane, wanted, &mut haul).await {
+                lane.failed();
+                if has_several {
+                    lane.set_aside(self.engine.clone(), cause.clone());
+                }
+                haul.failure = Some(cause);
+                // The jobs in hand have waited for this bucket, and must not wait for the next too.
+                haul.is_partial |= !haul.jobs.is_empty();
+                if !haul.jobs.is_empty() {
+                    break;
+                }
             }
             haul.is_partial |= lane.is_behind();
         }

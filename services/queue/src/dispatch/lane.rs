@@ -1,9 +1,17 @@
 //! What a dispatcher knows of one bucket, and when it must look again.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
+use weft_proto::Error;
 
 use super::POLL;
 use crate::{
+    engine::Engine,
     job::micros,
     storage::{Bucket, Micros, Reservation},
 };
@@ -23,6 +31,8 @@ pub(super) struct Lane {
     /// When to look whatever is known.
     next_poll: Instant,
     is_failing: bool,
+    /// Why it fails, and the call that finds out whether it still does.
+    probe: Option<(Error, AbortOnDropHandle<bool>)>,
 }
 
 impl Lane {
@@ -35,6 +45,7 @@ impl Lane {
             next_lapse: Micros::MAX,
             next_poll: now,
             is_failing: false,
+            probe: None,
         }
     }
 
@@ -48,9 +59,11 @@ impl Lane {
         if self.is_failing { self.next_poll } else { known.min(self.next_poll) }
     }
 
-    /// The bucket with the oldest job goes first.
-    pub(super) fn priority(&self) -> Micros {
-        self.next_due
+    /// The bucket with the oldest job goes first. One whose poll is due may have had a job since the last
+    /// look, which a backlog in the others must not hide for ever.
+    pub(super) fn priority(&self, now: Instant) -> Micros {
+        let known = self.next_due.min(self.next_lapse);
+        if self.next_poll <= now && !self.is_failing { known.min(self.clock.0) } else { known }
     }
 
     /// Whether the last look left jobs that were due, or whose time had run out.
@@ -68,6 +81,25 @@ impl Lane {
             found.next_due.map_or(Micros::MAX, |due| if due <= found.now { due.max(earliest) } else { due });
         self.next_lapse = found.next_lapse.unwrap_or(Micros::MAX);
         (self.clock, self.next_poll, self.is_failing) = ((found.now, asked), asked + POLL, false);
+    }
+
+    /// Keeps the bucket out of the rounds until it answers again, so that a node that hangs holds up no other.
+    pub(super) fn set_aside(&mut self, engine: Arc<Engine>, cause: Error) {
+        let bucket = self.bucket.clone();
+        let probe = tokio::spawn(async move { engine.storage.count(&bucket).await.is_ok() });
+        self.probe = Some((cause, AbortOnDropHandle::new(probe)));
+    }
+
+    /// The cause, while it is set aside.
+    pub(super) fn check_probe(&mut self, engine: &Arc<Engine>) -> Result<(), Error> {
+        let Some((cause, probe)) = &mut self.probe else { return Ok(()) };
+        let cause = cause.clone();
+        match probe.now_or_never() {
+            Some(Ok(true)) => self.probe = None,
+            Some(_) => self.set_aside(engine.clone(), cause.clone()),
+            None => {}
+        }
+        self.probe.as_ref().map_or(Ok(()), |_| Err(cause))
     }
 
     pub(super) fn failed(&mut self) {

@@ -1,5 +1,6 @@
 //! The queue's policy, the same over every store.
 
+mod combiner;
 mod dead;
 mod deliveries;
 mod jobs;
@@ -14,6 +15,7 @@ use parking_lot::RwLock;
 use tokio::sync::Semaphore;
 use weft_proto::{Error, ErrorKind};
 
+use self::combiner::Combiner;
 pub(crate) use self::{
     dead::Choice,
     deliveries::{Claim, Failed},
@@ -23,14 +25,17 @@ use crate::{
     dispatch::Dispatchers,
     metrics::Metrics,
     name::TopicName,
-    storage::{Bucket, Edit, Micros, State, Storage},
+    storage::{Bucket, Edit, Inserted, Insertion, Micros, Outcome, State, Storage},
 };
 
 /// The bodies of pushes that wait for the store.
 const MAX_PUSHING_BYTES: usize = 256 << 20;
 
 pub(crate) struct Engine {
-    pub(crate) storage: Box<dyn Storage>,
+    pub(crate) storage: Arc<dyn Storage>,
+    /// For a shared store. SQLite's writer shares commits by itself.
+    inserts: Combiner<(Bucket, bool), Insertion, Option<Inserted>>,
+    edits: Combiner<Bucket, Edit, Option<Micros>>,
     settings: Settings,
     /// A topic is never removed, and keeps its buckets.
     buckets: RwLock<HashMap<TopicName, u32>>,
@@ -95,7 +100,17 @@ impl Engine {
     pub(crate) fn new(storage: Box<dyn Storage>, settings: Settings, metrics: Metrics) -> Arc<Self> {
         let (dispatchers, pushing) =
             (Dispatchers::new(storage.is_shared()), Semaphore::new(MAX_PUSHING_BYTES));
-        Arc::new(Self { storage, settings, buckets: RwLock::default(), pushing, dispatchers, metrics })
+        let (storage, inserts, edits) = (storage.into(), Combiner::new(), Combiner::new());
+        Arc::new(Self {
+            storage,
+            inserts,
+            edits,
+            settings,
+            buckets: RwLock::default(),
+            pushing,
+            dispatchers,
+            metrics,
+        })
     }
 
     pub(crate) async fn find_topic(&self, name: &TopicName) -> Result<Option<Topic>, Error> {
@@ -117,11 +132,36 @@ impl Engine {
         Ok(buckets.map(|buckets| Topic { name: name.clone(), buckets: buckets.max(1) }))
     }
 
+    async fn store_jobs(
+        &self,
+        bucket: &Bucket,
+        jobs: Vec<Insertion>,
+        replace: bool,
+    ) -> Outcome<Vec<Option<Inserted>>> {
+        let storage = self.storage.clone();
+        let run = move |(bucket, replace), jobs| {
+            let storage = storage.clone();
+            async move { storage.insert(&bucket, jobs, replace).await }
+        };
+        let key = (bucket.clone(), replace);
+        if self.storage.is_shared() { self.inserts.call(key, jobs, run).await } else { run(key, jobs).await }
+    }
+
+    async fn store_edits(&self, bucket: &Bucket, edits: Vec<Edit>) -> Outcome<Vec<Option<Micros>>> {
+        let storage = self.storage.clone();
+        let run = move |bucket, edits| {
+            let storage = storage.clone();
+            async move { storage.edit(&bucket, edits).await }
+        };
+        let key = bucket.clone();
+        if self.storage.is_shared() { self.edits.call(key, edits, run).await } else { run(key, edits).await }
+    }
+
     /// Applies edits, and wakes whoever waits for a time that they have set.
     async fn edit(&self, edits: Vec<(Bucket, Edit)>) -> Result<Vec<Option<Micros>>, Error> {
         let call = async |bucket: Bucket, edits: Vec<Edit>| {
             let states = Vec::from_iter(edits.iter().map(|edit| edit.to.as_ref().map(|to| to.state)));
-            let times = self.storage.edit(&bucket, edits).await?;
+            let times = self.store_edits(&bucket, edits).await?;
             let live =
                 times.iter().zip(states).filter(|(_, state)| state.is_some_and(|state| state != State::Dead));
             live.filter_map(|(time, _)| *time)

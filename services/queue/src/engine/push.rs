@@ -46,7 +46,7 @@ impl Engine {
         replace: bool,
     ) -> Result<Vec<PushedJob>, Error> {
         let ids = Vec::from_iter(jobs.iter().map(|job| String::from_utf8_lossy(&job.id).into_owned()));
-        let results = self.storage.insert(&bucket, jobs, replace).await?;
+        let results = self.store_jobs(&bucket, jobs, replace).await?;
         let stored = results.iter().flatten();
         self.metrics.pushed.inc_by(stored.clone().count() as u64);
         stored.map(|job| job.due).min().into_iter().for_each(|due| self.dispatchers.expect(&bucket, due));

@@ -25,7 +25,7 @@ pub(crate) const MAX_TOPICS: i64 = 100_000;
 pub(crate) type Micros = i64;
 
 /// A part of a topic that has its own order.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Bucket {
     pub(crate) topic: TopicName,
     pub(crate) number: u32,

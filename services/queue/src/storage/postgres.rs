@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, PgPool, Row,
     postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow},
@@ -19,8 +19,8 @@ const DEADLOCK: &str = "40P01";
 const DISK_FULL: &str = "53100";
 /// A queue's table swings between empty and huge faster than its statistics follow, so a plan that suits
 /// an empty one must never be chosen.
-const SETUP: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
-    SET plan_cache_mode = force_generic_plan; SET statement_timeout = '10s';
+const SETUP: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
+    SET jit = off; SET plan_cache_mode = force_generic_plan; SET statement_timeout = '10s';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 const NOW: &str = "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint";
@@ -37,40 +37,47 @@ const INSERT: &str = "INSERT INTO queue_jobs
         (0, excluded.at, 0, 0, excluded.ttr, '', excluded.header, excluded.body) WHERE $2
     RETURNING id, at, xmax::text <> '0'";
 
-const RESERVE: &str = "WITH due AS (
-        SELECT id, at, token, 2 * length(id) + octet_length(reason) + length(body) AS weight FROM queue_jobs
-        WHERE topic = $1 AND state = 0 AND at <= (SELECT {now}) AND NOT {is_paused}
+const RESERVE: &str = "WITH due AS MATERIALIZED (
+        SELECT ctid AS place, at, token, 2 * length(id) + octet_length(reason) + length(body) AS weight
+        FROM queue_jobs WHERE topic = $1 AND state = 0 AND at <= (SELECT {now}) AND NOT {is_paused}
         ORDER BY at, id LIMIT $2 FOR UPDATE SKIP LOCKED
-    ), fitting AS (
-        SELECT * FROM (SELECT *, sum(weight) OVER (ORDER BY at, id) - weight AS before FROM due) AS summed
-        WHERE before < $3
+    ), summed AS (
+        SELECT *, sum(weight) OVER (ROWS UNBOUNDED PRECEDING) - weight AS before FROM due
     )
     UPDATE queue_jobs AS job SET state = 1, at = (SELECT {now}) + ttr, token = $4, attempt = attempt + 1
-    FROM fitting WHERE topic = $1 AND job.id = fitting.id AND job.id = ANY (ARRAY(SELECT id FROM fitting))
-    RETURNING job.id, 0, fitting.at, fitting.token, attempt - 1, ttr, reason, header, body, job.at - ttr";
+    FROM summed WHERE job.ctid = place AND before < $3
+    RETURNING id, 0, summed.at, summed.token, attempt - 1, ttr, reason, header, body, job.at - ttr";
 
 const HORIZON: &str = "SELECT {now},
     (SELECT at FROM queue_jobs WHERE topic = $1 AND state = 0 AND NOT {is_paused} ORDER BY at LIMIT 1),
     (SELECT at FROM queue_jobs WHERE topic = $1 AND state = 1 ORDER BY at LIMIT 1)";
 
-const EDITS: &str = "WITH edit AS (
-    SELECT * FROM unnest($2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
-        $8::bigint[], $9::bigint[], $10::bigint[], $11::text[])
-        AS edit(id, states, token, side, state, time, nows, ttrs, forgiven, reason))";
-const GUARD: &str = "topic = $1 AND job.id = ANY ($2) AND job.id = edit.id AND (1 << job.state) & states <> 0
-    AND edit.token IN (0, job.token) AND side IN (0, CASE WHEN at > (SELECT {now}) THEN 1 ELSE -1 END)";
-const CHANGES: &str = "removed AS (
-        DELETE FROM queue_jobs AS job USING edit WHERE edit.state < 0 AND {guard} RETURNING job.id, at
+/// A plain join may scan the whole topic for each call. A lateral one can only look each id up. But a row
+/// that was changed while this waited for its lock is out of its sight, so then it lists each hit with a null.
+const EDIT: &str = "WITH hit AS MATERIALIZED (
+        SELECT edit.*, place FROM unnest($2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[],
+            $7::bigint[], $8::bigint[], $9::bigint[], $10::bigint[], $11::text[])
+            AS edit(id, states, token, side, state, time, nows, ttrs, forgiven, reason),
+        LATERAL (
+            SELECT ctid AS place FROM queue_jobs AS job
+            WHERE topic = $1 AND job.id = edit.id AND (1 << job.state) & states <> 0
+                AND edit.token IN (0, job.token) AND side IN (0, CASE WHEN at > (SELECT {now}) THEN 1 ELSE -1 END)
+            FOR UPDATE
+        ) AS found
+    ), removed AS (
+        DELETE FROM queue_jobs AS job USING hit WHERE hit.state < 0 AND job.ctid = place RETURNING job.id, at
     ), moved AS (
-        UPDATE queue_jobs AS job SET state = edit.state, at = time + nows * (SELECT {now}) + ttrs * ttr,
-            attempt = greatest(0, attempt - forgiven), reason = coalesce(edit.reason, job.reason)
-        FROM edit WHERE edit.state >= 0 AND {guard} RETURNING job.id, at
-    )
-    SELECT * FROM removed UNION ALL SELECT * FROM moved";
+        UPDATE queue_jobs AS job SET state = hit.state, at = time + nows * (SELECT {now}) + ttrs * ttr,
+            attempt = greatest(0, attempt - forgiven), reason = coalesce(hit.reason, job.reason)
+        FROM hit WHERE hit.state >= 0 AND job.ctid = place RETURNING job.id, at
+    ), changed AS (SELECT * FROM removed UNION ALL SELECT * FROM moved)
+    SELECT * FROM changed
+    UNION ALL SELECT id, NULL FROM hit WHERE (SELECT count(*) FROM hit) > (SELECT count(*) FROM changed)";
 
-const GET: &str =
-    "SELECT id, state, at, token, attempt, ttr, reason, header, CASE WHEN $3 THEN body ELSE '' END, {now}
-    FROM queue_jobs WHERE topic = $1 AND id = ANY ($2)";
+const GET: &str = "SELECT job.*, {now} FROM unnest($2::bytea[]) AS wanted(id), LATERAL (
+        SELECT id, state, at, token, attempt, ttr, reason, header, CASE WHEN $3 THEN body ELSE '' END
+        FROM queue_jobs WHERE topic = $1 AND id = wanted.id LIMIT 1
+    ) AS job";
 
 pub(crate) struct Postgres {
     pool: PgPool,
@@ -233,16 +240,25 @@ impl Storage for Postgres {
     }
 
     async fn edit(&self, bucket: &Bucket, edits: Vec<Edit>) -> Outcome<Vec<Option<Micros>>> {
-        let (ids, numbers) =
-            (edits.iter().map(|edit| &*edit.id), Vec::from_iter(edits.iter().map(Edit::numbers)));
-        let sql = format!("{EDITS}, {}", CHANGES.replace("{guard}", GUARD));
-        let rows = self.fetch(&sql, &bucket.topic, |query| {
-            let columns = (0..8).map(|column| Vec::from_iter(numbers.iter().map(|row| row[column])));
-            let query = columns.fold(query.bind(Vec::from_iter(ids.clone())), Query::bind);
-            query.bind(Vec::from_iter(edits.iter().map(Edit::reason)))
-        });
-        let rows = rows.await?;
-        by_id(ids, &rows, |row| row.try_get(1))
+        let (mut times, mut left) = (HashMap::<Vec<u8>, Micros>::default(), Vec::from_iter(&edits));
+        while !left.is_empty() {
+            let numbers = Vec::from_iter(left.iter().map(|edit| edit.numbers()));
+            let rows = self.fetch(EDIT, &bucket.topic, |query| {
+                let columns = (0..8).map(|column| Vec::from_iter(numbers.iter().map(|row| row[column])));
+                let query =
+                    columns.fold(query.bind(Vec::from_iter(left.iter().map(|edit| &*edit.id))), Query::bind);
+                query.bind(Vec::from_iter(left.iter().map(|edit| edit.reason())))
+            });
+            let mut hits = HashSet::<Vec<u8>>::default();
+            for row in rows.await? {
+                match row.try_get(1)? {
+                    Some(time) => drop(times.insert(row.try_get(0)?, time)),
+                    None => drop(hits.insert(row.try_get(0)?)),
+                }
+            }
+            left.retain(|edit| hits.contains(&*edit.id) && !times.contains_key(&*edit.id));
+        }
+        Ok(edits.iter().map(|edit| times.get(&*edit.id).copied()).collect())
     }
 
     async fn get(
