@@ -113,11 +113,15 @@ impl DelayQueue {
                         "queue.store: the database still has jobs, as in {topic}: {advice}"
                     )));
                 }
-                (Some(address), _) => {
-                    Redis::open(&address, tls, settings.buckets, settings.durability == Durability::Strict)
-                        .await
-                        .map(|redis| Box::new(redis) as _)
-                }
+                // Boxed, or an application that embeds the queue runs into the compiler's limit on nesting.
+                (Some(address), _) => Box::pin(Redis::open(
+                    &address,
+                    tls,
+                    settings.buckets,
+                    settings.durability == Durability::Strict,
+                ))
+                .await
+                .map(|redis| Box::new(redis) as _),
                 (None, Location::Sqlite(file)) => Sqlite::open(&file).map(|sqlite| Box::new(sqlite) as _),
                 (None, Location::Postgres(url)) => {
                     Postgres::open(url).map(|postgres| Box::new(postgres) as _)
