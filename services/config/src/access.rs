@@ -16,7 +16,7 @@ use crate::{
     query::{Asked, Query, SHARED},
     records::Records,
     search::SearchPaths,
-    tree::{Parts, Tree},
+    tree::{Parts, Tree, is_under},
 };
 
 const TOKEN_POLL: Duration = Duration::from_millis(500);
@@ -109,6 +109,11 @@ impl Rights<'_> {
         if folders.contains(&Owner::Another) || self.owner(stem) == Owner::Another {
             return false;
         }
+        let is_own = folders.contains(&Owner::Reader) || self.owner(stem) == Owner::Reader;
+        let mut written = segments(folder).filter(|name| !search.names(name)).chain(path.rsplit('/').next());
+        if !is_own && written.any(|name| self.mentions_another(name, trees)) {
+            return false;
+        }
         // `orders.eu.yml` is no profile of `orders`, so it is an application.
         let word = stem.split('.').next().unwrap_or(stem);
         let is_named_apart = Format::of(&path).is_some()
@@ -119,14 +124,54 @@ impl Rights<'_> {
         folders.iter().any(is_open) || by_name && !is_named_apart
     }
 
+    /// Whether a config file is the application's own, by its name or by a folder's.
+    pub(crate) fn owns(&self, path: &str, search: &SearchPaths) -> bool {
+        let (team, service) = self.service.rsplit_once('/').unwrap_or(("", self.service));
+        let (member, path) = (Rights { service, ..*self }, path.to_lowercase());
+        Parts::of(&path).folder.contains(team)
+            && member.may_look_up(&path, search)
+            && names(&path, search).any(|name| is_under(name, service))
+    }
+
+    /// Whether another application stands anywhere in `name`, as in `keystore-billing.p12`.
+    fn mentions_another(&self, name: &str, trees: &[&Tree]) -> bool {
+        let starts_a_config = |words: &str| {
+            !words.contains(['-', '.'])
+                && !self.owners.settings.profiles.contains(words)
+                && trees.iter().any(|tree| tree.has_config_under(words))
+        };
+        let is_gap = |c: char| !c.is_alphanumeric();
+        let mut rest = name.trim_start_matches(is_gap);
+        while !rest.is_empty() {
+            // The longest name counts, so that `orders-db` does not mention `orders`.
+            let mut ends = [rest.len()].into_iter().chain(rest.rmatch_indices(is_gap).map(|(at, _)| at));
+            let known = ends.find_map(|end| {
+                let words = &rest[..end];
+                let owner = self.named(words).or_else(|| starts_a_config(words).then_some(Owner::Another));
+                Some((owner?, end))
+            });
+            let end = match known {
+                Some((Owner::Another, _)) => return true,
+                Some((_, end)) => end,
+                None => rest.find(is_gap).unwrap_or(rest.len()),
+            };
+            rest = rest[end..].trim_start_matches(is_gap);
+        }
+        false
+    }
+
+    fn named(&self, name: &str) -> Option<Owner> {
+        match name {
+            _ if name == self.service => Some(Owner::Reader),
+            _ if self.owners.is_shared(name) => Some(Owner::Everybody),
+            _ => self.owners.is_application(name).then_some(Owner::Another),
+        }
+    }
+
     fn owner(&self, name: &str) -> Owner {
         let ends = name.rmatch_indices(['-', '.']).map(|(at, _)| at);
         let owner =
-            [name.len()].into_iter().chain(ends).map(|end| &name[..end]).find_map(|start| match start {
-                _ if start == self.service => Some(Owner::Reader),
-                _ if self.owners.is_shared(start) => Some(Owner::Everybody),
-                _ => self.owners.is_application(start).then_some(Owner::Another),
-            });
+            [name.len()].into_iter().chain(ends).map(|end| &name[..end]).find_map(|start| self.named(start));
         owner.unwrap_or(Owner::Unknown)
     }
 }

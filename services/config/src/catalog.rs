@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weft_keys::Cipher;
 use weft_proto::{
     Error,
-    config::{BrokenFile, SourceStatus},
+    config::{BrokenFile, Pin, SourceStatus},
 };
 
 use crate::{
@@ -61,7 +61,7 @@ impl Catalog {
     }
 
     pub(crate) async fn choose(&self, asked: &Asked) -> Result<Choice, Error> {
-        let (query, layers, commit) = self.layers(asked).await?;
+        let (query, layers, commit) = self.layers(asked, None).await?;
         self.choose_in(asked, query, &layers, commit)
     }
 
@@ -94,7 +94,11 @@ impl Catalog {
     }
 
     /// The sources in rising precedence, and git's commits.
-    pub(crate) async fn layers(&self, asked: &Asked) -> Result<(Query, Vec<Layer>, String), Error> {
+    pub(crate) async fn layers(
+        &self,
+        asked: &Asked,
+        proposed: Option<&Pin>,
+    ) -> Result<(Query, Vec<Layer>, String), Error> {
         let query = asked.check()?;
         self.rights(asked).map(|rights| rights.check(&query)).transpose()?;
         let last_label = || query.labels.last().cloned().unwrap_or_default();
@@ -103,7 +107,7 @@ impl Catalog {
         let mut commits = Vec::new();
         if let Some(git) = &self.git {
             for label in &query.labels {
-                let (layer, commit) = git.layer(&query.applications, label).await?;
+                let (layer, commit) = git.layer(&query.applications, label, proposed).await?;
                 layers.push(layer);
                 commits.push(commit);
             }

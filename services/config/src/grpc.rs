@@ -65,6 +65,10 @@ fn position<T: std::str::FromStr>(token: &str) -> Result<Option<T>, Error> {
 }
 
 impl Face {
+    async fn change(&self, change: Change) -> Result<DocumentVersion, Error> {
+        self.catalog.published.change(change, |file| self.catalog.vet_document(&file)).await
+    }
+
     fn git(&self) -> Result<&Arc<Git>, Error> {
         let none =
             "there is no git repository; a published document is named as a file is, such as orders.yml";
@@ -152,7 +156,7 @@ impl ConfigService for Face {
             author: caller.name().into(),
             comment,
         };
-        Ok(Response::new(PublishResponse { document: Some(self.catalog.published.change(change).await?) }))
+        Ok(Response::new(PublishResponse { document: Some(self.change(change).await?) }))
     }
 
     async fn delete_document(
@@ -161,9 +165,7 @@ impl ConfigService for Face {
     ) -> Reply<DeleteDocumentResponse> {
         let (caller, DeleteDocumentRequest { name, expected_version, comment }) = open(request)?;
         let change = Change { name, content: None, expected_version, author: caller.name().into(), comment };
-        Ok(Response::new(DeleteDocumentResponse {
-            document: Some(self.catalog.published.change(change).await?),
-        }))
+        Ok(Response::new(DeleteDocumentResponse { document: Some(self.change(change).await?) }))
     }
 
     async fn rollback(&self, request: Request<RollbackRequest>) -> Reply<RollbackResponse> {
@@ -181,7 +183,7 @@ impl ConfigService for Face {
             comment: if comment.is_empty() { format!("back to version {version}") } else { comment },
             name,
         };
-        Ok(Response::new(RollbackResponse { document: Some(self.catalog.published.change(change).await?) }))
+        Ok(Response::new(RollbackResponse { document: Some(self.change(change).await?) }))
     }
 
     async fn get_document(&self, request: Request<GetDocumentRequest>) -> Reply<GetDocumentResponse> {
@@ -244,9 +246,11 @@ impl ConfigService for Face {
     async fn pin_commit(&self, request: Request<PinCommitRequest>) -> Reply<PinCommitResponse> {
         let (caller, PinCommitRequest { application, label, commit }) = open(request)?;
         let of = Rights { owners: &self.catalog.owners, service: &query::application(&application)? };
+        let git = self.git()?;
         let pin =
-            self.git()?.pin(&of, &query::label(&label)?, &query::label(&commit)?, caller.name()).await?;
-        Ok(Response::new(PinCommitResponse { pin: Some(pin) }))
+            git.propose_pin(&of, &query::label(&label)?, &query::label(&commit)?, caller.name()).await?;
+        self.catalog.vet_pin(&pin, self.roster.list().await?).await?;
+        Ok(Response::new(PinCommitResponse { pin: Some(git.pin(pin).await?) }))
     }
 
     async fn unpin(&self, request: Request<UnpinRequest>) -> Reply<UnpinResponse> {

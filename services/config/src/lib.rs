@@ -20,6 +20,7 @@ mod settings;
 mod source;
 mod spring;
 mod tree;
+mod vetting;
 mod watch;
 
 use std::{io, path::PathBuf, sync::Arc};

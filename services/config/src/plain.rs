@@ -17,7 +17,7 @@ use crate::{
 
 impl Catalog {
     pub(crate) async fn plain_file(&self, read: &Read, path: &str) -> Result<Reply, Error> {
-        let (path, (query, layers, commit)) = (query::path(path)?, self.layers(&read.asked).await?);
+        let (path, (query, layers, commit)) = (query::path(path)?, self.layers(&read.asked, None).await?);
         // Another's file is not found, so that its name is no more public than its content.
         let file = find(&path, &query, &layers, self.rights(&read.asked).as_ref());
         let file = file.ok_or_else(|| {

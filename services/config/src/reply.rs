@@ -79,6 +79,7 @@ pub(crate) fn make(read: &Read, choice: &Choice, cipher: Option<&Cipher>) -> Res
                         line: property.line,
                         kind: property.kind.into(),
                         secret: value.is_secret,
+                        rank: choice.documents.element_offset(from).unwrap_or_default() as u32,
                     };
                     (property.key.to_string(), origin)
                 },

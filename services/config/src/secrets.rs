@@ -36,6 +36,12 @@ impl Secrets {
         self.cipher.lock().clone()
     }
 
+    /// With a key that was activated or retired a moment ago.
+    pub(crate) fn fresh_cipher(&self) -> Arc<Cipher> {
+        let _ = self.reload();
+        self.cipher()
+    }
+
     pub(crate) fn encrypt(
         &self,
         caller: &Caller,
@@ -60,9 +66,7 @@ impl Secrets {
         if plaintext.len() > MAX_PLAINTEXT_BYTES {
             return Err(ErrorKind::BadRequest.because("plaintext: at most 256 KiB"));
         }
-        // A key that was activated a moment ago is to be used.
-        let _ = self.reload();
-        self.cipher()
+        self.fresh_cipher()
             .encrypt(&application, plaintext)
             .map_err(|error| ErrorKind::NotFound.because(error.to_string()))
     }
@@ -71,8 +75,7 @@ impl Secrets {
         if caller.identity.as_ref().is_some_and(|identity| identity.kind != TokenKind::Admin) {
             return Err(ErrorKind::Forbidden.because("only an admin may decrypt"));
         }
-        let _ = self.reload();
-        let decrypted = self.cipher().decrypt(ciphertext);
+        let decrypted = self.fresh_cipher().decrypt(ciphertext);
         let decrypted = decrypted
             .map_err(|error| ErrorKind::BadRequest.because(format!("cannot decrypt the value: {error}")))?;
         tracing::info!(application = decrypted.application, by = caller.name(), "decrypted a value");

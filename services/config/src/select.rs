@@ -204,7 +204,7 @@ impl Selection<'_> {
         if let (None, Some(fault)) = (&file.documents, &file.fault) {
             return Err(ErrorKind::ConfigBroken.because(fault.describe(&file.path)));
         }
-        if file.fault.is_some() && file.documents.as_ref().is_some_and(|documents| documents.is_empty()) {
+        if file.is_left_out() {
             self.left_out.push(file.clone());
         }
         for (index, document) in file.documents.iter().flatten().enumerate() {

@@ -57,6 +57,22 @@ impl File {
         good.fault.is_none().then(|| Self { fault: self.fault.clone(), ..good })
     }
 
+    /// Whether it is broken, and its last good state is that it was not there.
+    pub(crate) fn is_left_out(&self) -> bool {
+        self.fault.is_some() && self.documents.as_ref().is_some_and(|documents| documents.is_empty())
+    }
+
+    /// Whether it may be one of the `older` config files under another extension or in another folder.
+    /// Leaving it out would then serve a weaker file's values in place of that one's.
+    pub(crate) fn replaces(&self, mut older: impl Iterator<Item: AsRef<str>>, now: &Tree) -> bool {
+        let stem = |path: &str| Parts::of(path).stem.to_lowercase();
+        let own = stem(&self.path);
+        older.any(|path| {
+            let path = path.as_ref();
+            Format::of(path).is_some() && stem(path) == own && now.get(path).is_none()
+        })
+    }
+
     /// Whether applications were being served from the `older` files when this one was added. Their last
     /// good config is then the one without it. A new application has none, and gets the error.
     pub(crate) fn joins(&self, mut older: impl Iterator<Item: AsRef<str>>) -> bool {
@@ -128,10 +144,10 @@ impl Tree {
         found
     }
 
-    /// Whether a config file is named `word`, or `word-` or `word.` and more.
+    /// Whether a config file is named `word`, or `word-`, `word_` or `word.` and more.
     pub(crate) fn has_config_under(&self, word: &str) -> bool {
         let mut files =
-            ['\0', '-', '.'].into_iter().flat_map(|end| self.starting_with(format!("{word}{end}")));
+            ['\0', '-', '_', '.'].into_iter().flat_map(|end| self.starting_with(format!("{word}{end}")));
         files.any(|(_, file)| file.format.is_some())
     }
 

@@ -13,6 +13,8 @@ use weft_gateway::{
 use weft_proto::units;
 
 const LOCAL_COPY: &str = "gateway-routes.bin";
+/// How many slips of the finger away from `routes` a key is taken for a typo.
+const NEAR_MISS: usize = 2;
 
 /// The config holds every application's shared keys too, so unknown ones are no fault.
 #[derive(Default, Deserialize)]
@@ -21,6 +23,27 @@ struct Published {
     #[serde(deserialize_with = "units::section")]
     gateway: ExtraRoutes,
     routes: Option<IgnoredAny>,
+}
+
+impl Published {
+    fn check_spelling(&self) -> Result<(), String> {
+        if self.routes.is_some() && self.gateway.is_empty() {
+            return Err("routes: these belong under `gateway`".to_owned());
+        }
+        let is_near = |key: &&str| strsim::osa_distance(&key.to_lowercase(), "routes") <= NEAR_MISS;
+        match self.gateway.other_keys().find(is_near) {
+            Some(key) if !self.gateway.is_stated() => Err(format!("gateway.{key}: did you mean `routes`?")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Any typo above the list, or a deleted document, would otherwise drop every route.
+    fn check_successor(&self, next: &Self) -> Result<(), String> {
+        if self.gateway.is_empty() || next.gateway.is_stated() {
+            return Ok(());
+        }
+        Err("gateway.routes is missing: write `routes: []` to remove all published routes".to_owned())
+    }
 }
 
 pub(super) struct Routes {
@@ -67,10 +90,11 @@ impl Routes {
     ) -> impl Future<Output = ()> + use<> {
         let from_file = self.from_file.subscribe();
         let config = mesh.config(GATEWAY_APPLICATION).profiles(profiles).local_copy(data.join(LOCAL_COPY));
-        let config = config.wait().check(move |published: &Published| match published.routes {
-            Some(_) if published.gateway.is_empty() => Err("routes: these belong under `gateway`".to_owned()),
-            _ => from_file.borrow().with(&published.gateway).map(drop),
+        let config = config.wait().check(move |published: &Published| {
+            published.check_spelling()?;
+            from_file.borrow().with(&published.gateway).map(drop)
         });
+        let config = config.check_change(Published::check_successor);
         async move {
             let Ok(mut config) = config.load().await else { return };
             let mut published = config.get();

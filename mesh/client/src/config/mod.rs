@@ -61,8 +61,15 @@ impl Mesh {
             ..WatchRequest::default()
         };
         let convert = Box::new(typed::deserialize);
-        let subscription =
-            Subscription { mesh: self.clone(), request, cipher: None, local_copy: None, convert };
+        let subscription = Subscription {
+            mesh: self.clone(),
+            request,
+            cipher: None,
+            local_copy: None,
+            convert,
+            check_change: None,
+            held: None,
+        };
         ConfigBuilder { subscription, waits: false }
     }
 }
@@ -109,6 +116,16 @@ impl<T: Send + Sync + 'static> ConfigBuilder<T> {
         self
     }
 
+    /// Like [`ConfigBuilder::check`], given the settings that are held and then the new ones. At a start,
+    /// those of the local copy count as held.
+    pub fn check_change(
+        mut self,
+        check: impl Fn(&T, &T) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.subscription.check_change = Some(Box::new(check));
+        self
+    }
+
     /// Makes [`ConfigBuilder::load`] try until it has good settings, where it would fail.
     pub fn wait(self) -> Self {
         Self { waits: true, ..self }
@@ -118,6 +135,7 @@ impl<T: Send + Sync + 'static> ConfigBuilder<T> {
     /// logged and skipped. Call this within a tokio runtime.
     pub async fn load(self) -> Result<Config<T>, Error> {
         let (mut subscription, mut stream) = (self.subscription, None);
+        subscription.recall_held();
         let first = match subscription.next(&mut stream).await {
             Ok(current) => current,
             Err(error) => match subscription.fall_back(&error) {

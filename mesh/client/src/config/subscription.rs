@@ -21,18 +21,30 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) type Convert<T> = Box<dyn Fn(&Values<'_>, &WatchResponse) -> Result<T, String> + Send + Sync>;
 
+pub(super) type CheckChange<T> = Box<dyn Fn(&T, &T) -> Result<(), String> + Send + Sync>;
+
 pub(super) struct Subscription<T> {
     pub(super) mesh: Mesh,
     pub(super) request: WatchRequest,
     pub(super) cipher: Option<Cipher>,
     pub(super) local_copy: Option<PathBuf>,
     pub(super) convert: Convert<T>,
+    pub(super) check_change: Option<CheckChange<T>>,
+    /// What `check_change` compares with.
+    pub(super) held: Option<Arc<T>>,
 }
 
 /// The open call, if there is one.
 pub(super) type Stream = Option<Streaming<WatchResponse>>;
 
 impl<T> Subscription<T> {
+    /// So that a restart does not let through a change that was refused.
+    pub(super) fn recall_held(&mut self) {
+        let path = self.local_copy.as_ref().filter(|_| self.check_change.is_some());
+        let copy = path.and_then(|path| local_copy::load(path, &self.request).ok());
+        self.held = copy.and_then(|message| self.read(&message).ok()).map(Arc::new);
+    }
+
     /// Waits for a version other than the one held. After an error, the next call connects anew.
     pub(super) async fn next(&mut self, stream: &mut Stream) -> Result<Current<T>, Error> {
         let message = self.receive(stream).await.inspect_err(|_| *stream = None);
@@ -40,6 +52,10 @@ impl<T> Subscription<T> {
         match self.accept(&message) {
             Ok(current) => {
                 self.save(message).await;
+                // What could not follow the old settings may follow these, so the server must offer it again.
+                if self.check_change.is_some() && !self.request.refused_version.is_empty() {
+                    (self.request.refused_version, self.request.refusal, *stream) = Default::default();
+                }
                 Ok(current)
             }
             Err(cause) => {
@@ -107,11 +123,19 @@ impl<T> Subscription<T> {
         }
     }
 
-    fn accept(&mut self, message: &WatchResponse) -> Result<Current<T>, String> {
+    fn read(&self, message: &WatchResponse) -> Result<T, String> {
         let values = typed::finish(message, self.cipher.as_ref(), &self.request.application);
-        let value = (self.convert)(&values.map_err(|error| error.to_string())?, message)?;
+        (self.convert)(&values.map_err(|error| error.to_string())?, message)
+    }
+
+    fn accept(&mut self, message: &WatchResponse) -> Result<Current<T>, String> {
+        let value = Arc::new(self.read(message)?);
+        if let (Some(check), Some(held)) = (&self.check_change, &self.held) {
+            check(held, &value)?;
+        }
+        self.held = Some(value.clone());
         self.request.held_version.clone_from(&message.version);
-        Ok(Current { value: Arc::new(value), version: message.version.clone() })
+        Ok(Current { value, version: message.version.clone() })
     }
 
     async fn save(&self, message: WatchResponse) {

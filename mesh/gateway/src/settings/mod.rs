@@ -4,9 +4,12 @@ mod quota;
 mod route;
 mod values;
 
-use std::{collections::HashSet, num::NonZeroUsize};
+use std::{
+    collections::{BTreeMap, HashSet},
+    num::NonZeroUsize,
+};
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use weft_proto::units;
 use weft_server::{Network, listener::Proxies};
 
@@ -49,19 +52,34 @@ pub struct GatewaySettings {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ExtraRoutes {
-    #[serde(deserialize_with = "units::section")]
-    routes: Vec<RouteSettings>,
+    routes: Option<Vec<RouteSettings>>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 impl ExtraRoutes {
+    /// Whether there is a list of routes, if only an empty one.
+    pub fn is_stated(&self) -> bool {
+        self.routes.is_some()
+    }
+
+    /// The keys beside `routes`.
+    pub fn other_keys(&self) -> impl Iterator<Item = &str> {
+        self.others.keys().map(String::as_str)
+    }
+
+    fn routes(&self) -> &[RouteSettings] {
+        self.routes.as_deref().unwrap_or_default()
+    }
+
     /// How many there are.
     pub fn len(&self) -> usize {
-        self.routes.len()
+        self.routes().len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
-        self.routes.is_empty()
+        self.routes().is_empty()
     }
 }
 
@@ -84,8 +102,8 @@ impl GatewaySettings {
     /// These settings with more routes after their own.
     pub fn with(&self, extra: &ExtraRoutes) -> Result<Self, String> {
         // Alone first, so that a fault's place is the one in their own file.
-        Self { routes: extra.routes.clone(), ..self.clone() }.check()?;
-        let both = Self { routes: [&self.routes[..], &extra.routes].concat(), ..self.clone() };
+        Self { routes: extra.routes().to_vec(), ..self.clone() }.check()?;
+        let both = Self { routes: [&self.routes[..], extra.routes()].concat(), ..self.clone() };
         both.check().map(|()| both)
     }
 

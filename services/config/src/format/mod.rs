@@ -86,10 +86,19 @@ impl Format {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(Fault::too_large());
         }
-        let text = str::from_utf8(bytes).map_err(|error| {
-            let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-            Fault::at(line as u32, "this is not UTF-8 text: save the file as UTF-8")
-        })?;
+        // A byte-order mark can make it UTF-16.
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        if is_malformed {
+            let line = 1 + text
+                .chars()
+                .take_while(|&c| c != char::REPLACEMENT_CHARACTER)
+                .filter(|&c| c == '\n')
+                .count();
+            return Err(Fault::at(
+                line as u32,
+                format!("this is not {} text: save the file as UTF-8", encoding.name()),
+            ));
+        }
         let text = text.trim_start_matches('\u{feff}');
         let documents = match self {
             Self::Properties => properties::parse(text)?,

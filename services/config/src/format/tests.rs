@@ -103,6 +103,15 @@ fn a_fault_has_its_line_and_quotes_no_value() {
 }
 
 #[test]
+fn a_byte_order_mark_chooses_utf_16() {
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = Vec::from_iter("\u{feff}a: 1\nb: 订单".encode_utf16().flat_map(to_bytes));
+        assert_eq!(&*Format::Yml.parse(&bytes).unwrap()[0].properties[1].text, "订单");
+        assert!(fault(Format::Yml, &bytes[..bytes.len() - 1]).starts_with("f:2: this is not UTF-16"));
+    }
+}
+
+#[test]
 fn files_past_the_limits_are_refused() {
     let levels = |line: &dyn Fn(usize) -> String, count| {
         format!("a0: &a0 {{k: 1}}\n{}", String::from_iter((1..count).map(line)))

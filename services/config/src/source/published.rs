@@ -115,16 +115,23 @@ impl Published {
         }
     }
 
-    pub(crate) async fn change(&self, change: Change) -> Result<DocumentVersion, Error> {
+    /// `vet` can refuse new content that parses.
+    pub(crate) async fn change(
+        &self,
+        change: Change,
+        vet: impl FnOnce(Arc<File>) -> Result<(), Error>,
+    ) -> Result<DocumentVersion, Error> {
         let change = Change { name: document_name(&change.name)?, ..change };
         if change.comment.len() > MAX_COMMENT_BYTES || change.comment.contains(char::is_control) {
             return Err(ErrorKind::BadRequest.because("comment: one line of at most 1,000 bytes"));
         }
         if let Some(content) = &change.content {
+            let file = file(&change.name, content.clone());
             let too_large = (content.len() > MAX_FILE_BYTES).then(Fault::too_large);
-            if let Some(fault) = too_large.or_else(|| file(&change.name, content.clone()).fault) {
+            if let Some(fault) = too_large.as_ref().or(file.fault.as_ref()) {
                 return Err(ErrorKind::BadRequest.because(fault.describe(&change.name)));
             }
+            vet(Arc::new(file))?;
         }
         let room = MAX_CONFIG_BYTES.saturating_sub(self.shelf.lock().bytes);
         let (document, is_new) =

@@ -26,12 +26,13 @@ pub(crate) struct Encrypt {
     keys: Option<PathBuf>,
 }
 
-/// The line end that `echo` or a person adds is no part of it.
+/// The line end that `echo` or a person adds is no part of it, nor is an editor's byte-order mark.
 fn or_from_input(value: Option<String>) -> anyhow::Result<String> {
     let from_input = || {
         let text = read_text(Path::new("-"))?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
         let line = text.strip_suffix('\n').map(|line| line.strip_suffix('\r').unwrap_or(line));
-        Ok(line.unwrap_or(&text).to_owned())
+        Ok(line.unwrap_or(text).to_owned())
     };
     value.map_or_else(from_input, Ok)
 }

@@ -1,5 +1,7 @@
 //! What an operator sees of the config service.
 
+use std::collections::BTreeSet;
+
 use anyhow::ensure;
 use weft_proto::config::*;
 
@@ -10,12 +12,16 @@ use crate::{
 };
 
 impl Session<'_> {
-    pub(super) async fn watchers(&mut self, application: String) -> anyhow::Result<()> {
+    async fn list_watchers(&mut self, application: String) -> anyhow::Result<Vec<Watcher>> {
         let pages = self.remote.pages(async |page_token| {
             let request =
                 ListWatchersRequest { application: application.clone(), page_size: PAGE_SIZE, page_token };
             Ok(self.client.list_watchers(request).await?.map(|page| (page.watchers, page.next_page_token)))
         });
+        pages.await
+    }
+
+    pub(super) async fn watchers(&mut self, application: String) -> anyhow::Result<()> {
         let row = |watcher: Watcher| {
             let Watcher {
                 application,
@@ -37,14 +43,21 @@ impl Session<'_> {
             [application, profiles.join(","), label, instance, address, version, since, state]
         };
         let header = ["APPLICATION", "PROFILES", "LABEL", "INSTANCE", "ADDRESS", "VERSION", "SINCE", "STATE"];
-        table(header, pages.await?.into_iter().map(row));
+        table(header, self.list_watchers(application).await?.into_iter().map(row));
         Ok(())
     }
 
     pub(super) async fn status(&mut self) -> anyhow::Result<()> {
         let GetStatusResponse { sources, broken_files, pins } =
             self.remote.ask(self.client.get_status(GetStatusRequest {})).await?;
-        let is_well = broken_files.is_empty() && sources.iter().all(|source| source.problem.is_empty());
+        let watchers = self.list_watchers(String::new()).await?.into_iter();
+        let held_back: BTreeSet<_> = watchers
+            .filter(|watcher| !watcher.problem.is_empty())
+            .map(|it| [it.application, it.profiles.join(","), it.label, shown(&it.problem)])
+            .collect();
+        let is_well = broken_files.is_empty()
+            && held_back.is_empty()
+            && sources.iter().all(|source| source.problem.is_empty());
         let row = |source: SourceStatus| {
             let checked = source.check_time.map(time).unwrap_or_default();
             [
@@ -72,6 +85,10 @@ impl Session<'_> {
             };
             say("");
             table(["BROKEN FILE", "SERVED", "CAUSE"], broken_files.into_iter().map(row));
+        }
+        if !held_back.is_empty() {
+            say("");
+            table(["HELD BACK", "PROFILES", "LABEL", "CAUSE"], held_back);
         }
         if !pins.is_empty() {
             let row = |pin: Pin| {

@@ -100,3 +100,67 @@ async fn a_first_start_finds_the_last_good_version_in_gits_history() {
     // Nobody reads the template, so it is nobody's fault.
     weft.config().sees_broken(&["git:orders.yml:2 kept"]).await;
 }
+
+const BEFORE_RENAMES: Files<'_> = &[
+    ("s.properties", "db=dev"),
+    ("s-prod.properties", "db=prod"),
+    ("s-moved.yml", "db: moved"),
+    ("s-late.yml", "db: late"),
+    ("s-early.yml", "db: early"),
+    ("s-down.yml", "db: down"),
+];
+
+async fn a_broken_rename(folder: &Folder, settings: &str, commit: impl Fn()) {
+    let mut weft = Weft::up(settings).await;
+    let config = weft.config();
+    let remove = |path: &str| std::fs::remove_file(folder.path(path)).unwrap();
+    let fails = async |profile: &str| {
+        let read = async || config.try_get(&format!("s/{profile}")).await;
+        eventually("the read fails", async || read().await.is_err()).await;
+        assert_has(&refusal(read().await, ErrorKind::ConfigBroken), &[&format!("s-{profile}.y")]);
+    };
+    config.gets("s/prod", "db=prod").await;
+    for (old, new) in [("s-prod.properties", "s-prod.yml"), ("s-moved.yml", "sub/s-moved.yml")] {
+        folder.write(new, BROKEN);
+        remove(old);
+    }
+    folder.write("s-late.yaml", BROKEN);
+    commit();
+    eventually("three are broken", async || config.status().await.broken_files.len() == 3).await;
+    assert_eq!(config.get("s/late").await, "db=late");
+    remove("s-late.yml");
+    commit();
+    for profile in ["prod", "moved", "late"] {
+        fails(profile).await;
+    }
+
+    remove("s-early.yml");
+    commit();
+    config.gets("s/early", "db=dev").await;
+
+    weft.kill();
+    folder.write("s-early.yaml", BROKEN);
+    remove("s-down.yml");
+    folder.write("s-down.yaml", BROKEN);
+    commit();
+    weft.restart().await;
+    for profile in ["down", "early", "prod", "moved", "late"] {
+        fails(profile).await;
+    }
+    folder.write("s-prod.yml", "db: mended");
+    commit();
+    config.gets("s/prod", "db=mended").await;
+}
+
+#[tokio::test]
+async fn a_broken_rename_in_a_directory_never_serves_the_weaker_values() {
+    let folder = Folder::with(BEFORE_RENAMES);
+    a_broken_rename(&folder, &format!("{}  search_paths: [sub]", folder.settings()), || {}).await;
+}
+
+#[tokio::test]
+async fn a_broken_rename_in_git_never_serves_the_weaker_values() {
+    let repository = Repository::with(BEFORE_RENAMES);
+    let settings = format!("{}    search_paths: [sub]", repository.settings());
+    a_broken_rename(&repository.0, &settings, || drop(repository.commit("rename", &[]))).await;
+}

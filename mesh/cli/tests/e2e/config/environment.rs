@@ -34,10 +34,21 @@ async fn the_server_is_not_started_without_its_config() {
         assert_eq!(output.stdout, "");
         assert_has(&output.failure(), &[cause]);
     };
-    weft.config().publish("orders.yml", "a: ${a}").await;
+    weft.config().publish("application.yml", "b: ${a}").await;
+    weft.config().publish("orders.yml", "a: ${b}").await;
     fails_with(&weft, "C0201").await;
     weft.config().publish("orders.yml", "a-b: 1\na.b: 2").await;
     fails_with(&weft, "would both be A_B").await;
     weft.kill();
     fails_with(&weft, &weft.mesh.to_string()).await;
+}
+
+#[tokio::test]
+async fn the_stronger_of_two_spellings_gives_the_one_variable() {
+    let weft = Weft::up("").await;
+    weft.config().publish("orders.yml", "my: {pool-size: 1, max-age: 1, all-hosts: [a, b]}").await;
+    weft.config().publish("orders-p.yml", "my: {poolSize: 2, max_age: 2, allHosts: [c]}").await;
+    let output = run(&weft, &["--profile", "p"], "echo [$(env | grep ^MY_ | sort)]").await;
+    assert_has(&output.success(), &["[MY_ALL_HOSTS_0=c MY_MAX_AGE=2 MY_POOL_SIZE=2]"]);
+    assert_has(&weft.config().get("orders/p").await, &["my.pool-size=1", "my.poolSize=2"]);
 }

@@ -25,6 +25,8 @@ async fn one_publish_changes_every_gateway_and_a_bad_version_changes_none() {
     for (text, cause) in [
         (routes_to(&second).replace("addresses", "adresses"), "adresses"),
         (routes_to(&second).replace("gateway:\n  ", ""), "these belong under `gateway`"),
+        (routes_to(&second).replace("routes", "route"), "gateway.route: did you mean `routes`?"),
+        (routes_to(&second).replace("gateway", "gatway"), "write `routes: []`"),
     ] {
         config.publish(DOCUMENT, &text).await;
         let refusals = async || {
@@ -87,4 +89,28 @@ async fn without_its_routes_a_gateway_is_not_ready_and_takes_no_call() {
     eventually("it is ready", async || http_get(edge.admin, "/readyz", &[]).await.status() == 200).await;
     assert_eq!(routed(edge.gateway, ECHO).await, "b");
     assert_eq!(learned.calls(), calls);
+}
+
+#[tokio::test]
+async fn only_an_empty_list_removes_the_routes_also_across_a_restart() {
+    let (backend, mut weft) = (Backend::start("a"), Weft::up(FROM_CONFIG).await);
+    let config = weft.config();
+    config.publish("application.yml", "gateway: {url: x, 80: [y]}").await;
+    config.publish(DOCUMENT, &routes_to(&backend)).await;
+    reaches(weft.gateway, "a").await;
+    config.publish(DOCUMENT, "other: 1").await;
+    config.troubled_watcher().await;
+    weft.restart().await;
+    assert_has(&config.troubled_watcher().await.problem, &["routes: []"]);
+    reaches(weft.gateway, "a").await;
+
+    for text in ["gateway: {routes: []}", "other: 1"] {
+        config.publish(DOCUMENT, text).await;
+        let version = config.try_get("weft-gateway/edge").await.unwrap().version;
+        let is_taken = |watcher: &api::Watcher| watcher.version == version && watcher.problem.is_empty();
+        eventually("it is taken", async || config.watchers().await.iter().any(is_taken)).await;
+    }
+    eventually("the route is gone", async || call(weft.gateway, ECHO).await.is_err()).await;
+    weft.restart().await;
+    eventually("it is ready", async || http_get(weft.admin, "/readyz", &[]).await.status() == 200).await;
 }

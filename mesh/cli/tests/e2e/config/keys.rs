@@ -77,6 +77,9 @@ async fn a_rotation_renews_files_and_documents_and_fails_no_read() {
     eventually("the old key stops", async || config.try_get("orders/old").await.is_err()).await;
     assert_has(&refusal(config.try_get("orders/old").await, ErrorKind::CannotDecrypt), &["is retired"]);
     config.gets("orders", settings).await;
+    let refused = config.try_publish("orders-new.yml", &holding(&old), None).await;
+    assert_has(&refusal(refused, ErrorKind::BadRequest), &["is retired"]);
+    assert_has(&weft.cli("rollback application.properties").await.failure(), &["is retired"]);
     keys(&file, &["activate", key_of(&old)]).await.success();
     config.gets("orders/old", settings).await;
 }
@@ -84,14 +87,15 @@ async fn a_rotation_renews_files_and_documents_and_fails_no_read() {
 #[tokio::test]
 async fn reencrypt_converts_springs_values_only_for_a_named_application() {
     let folder = Folder::with(&[("orders.yml", &holding(SPRINGS))]);
-    let weft = Weft::up("config: {spring_key: foo}").await;
+    let served = Folder::with(&[]);
+    let weft = Weft::up(&format!("{}  spring_key: foo", served.settings())).await;
     let command = format!("reencrypt {}", folder.name("orders.yml"));
     assert_has(&weft.cli(&command).await.success(), &["0 encrypted anew; 1 of Spring's left"]);
     assert_eq!(folder.read("orders.yml"), holding(SPRINGS));
 
     weft.cli(&format!("{command} --application orders")).await.success();
-    weft.config().publish("application.yml", &folder.read("orders.yml")).await;
-    assert_eq!(weft.config().get("orders").await, "password=mysecret");
+    served.write("application.yml", &folder.read("orders.yml"));
+    weft.config().gets("orders", "password=mysecret").await;
     refusal(weft.config().try_get("billing").await, ErrorKind::CannotDecrypt);
 }
 

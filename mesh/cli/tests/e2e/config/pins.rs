@@ -118,3 +118,27 @@ async fn a_git_rollback_refuses_a_condition_that_only_documents_have() {
     assert_has(&weft.cli("rollback orders --if-version 3").await.failure(), &["--if-version", "orders.yml"]);
     assert_eq!(weft.config().status().await.pins, []);
 }
+
+#[tokio::test]
+async fn a_pin_is_refused_where_the_application_has_no_file_or_cannot_be_read() {
+    let repository = Repository::with(&[("application.yml", "s: 1"), ("orders-db.yml", "d: 1")]);
+    let absent = repository.head();
+    let cycle = repository.commit("cycle", &[("orders.yml", "a: ${a}")]);
+    let in_prod = repository.commit("prod", &[("orders.yml", "a: 1"), ("orders-prod.yml", "p: ${p}")]);
+    repository.commit("good", &[("orders.yml", "a: 2"), ("orders-prod.yml", "p: 1")]);
+    let weft = start(&repository).await;
+    let watch = weft.config().watch("orders/prod", "a=2 p=1 s=1").await;
+    for (arguments, cause) in [
+        (format!("ordrs --to {in_prod}"), "ordrs has no config file of its own"),
+        (format!("orders --to {absent}"), "orders has no config file of its own"),
+        (format!("orders --to {cycle}"), "a -> a"),
+        ("orders".to_owned(), "p -> p"),
+        ("application".to_owned(), "orders with the profiles prod"),
+    ] {
+        assert_has(&weft.cli(&format!("rollback {arguments}")).await.failure(), &[cause]);
+    }
+    assert_eq!(weft.config().status().await.pins, []);
+    drop(watch);
+    eventually("the watch ends", async || weft.config().watchers().await.is_empty()).await;
+    weft.cli("rollback orders").await.success();
+}

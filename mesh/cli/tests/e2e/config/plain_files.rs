@@ -21,6 +21,11 @@ async fn a_plain_file_has_profile_variants_and_its_placeholders_filled() {
 async fn a_service_gets_its_own_shared_and_unnamed_files_and_no_others() {
     let open = [
         "nginx.conf",
+        "nginx-prod.conf",
+        "nginx-orders.conf",
+        "rebilling.txt",
+        "orders_key.pem",
+        "orders/for-billing.pem",
         "orders.pem",
         "orders-prod.env",
         "orders/deep/tls.key",
@@ -35,6 +40,15 @@ async fn a_service_gets_its_own_shared_and_unnamed_files_and_no_others() {
         "orders-db/tls.key",
         "orders/billing.pem",
         "billing.env",
+        "billing_key.pem",
+        "#billing.yml#",
+        "billing copy.txt",
+        "keystore-billing.p12",
+        "keystore.billing",
+        "nginx-billing.conf",
+        "nginx-orders-db.conf",
+        "old_stock.txt",
+        "application/tls-billing.pem",
         "billing/orders.pem",
         "stock.yml",
         "stock.yml.bak",
@@ -53,13 +67,20 @@ async fn a_service_gets_its_own_shared_and_unnamed_files_and_no_others() {
     let mut served = Vec::new();
     for path in open.into_iter().chain(closed) {
         assert_eq!(weft.config().file("orders", path).await.unwrap(), "a: 1");
-        let (status, _) = orders.http(&format!("orders/default/main/{path}")).await;
+        let (status, _) = orders
+            .http(&format!("orders/default/main/{}", path.replace('#', "%23").replace(' ', "%20")))
+            .await;
         match orders.file("orders", path).await {
             Ok(_) => served.push((path, status)),
             missing => assert_eq!((error_kind(missing), status), (ErrorKind::NotFound, 404), "{path}"),
         }
     }
     assert_eq!(served, open.map(|path| (path, 200)));
+    folder.write("nginx.conf", "common");
+    eventually("the variant is passed over", async || {
+        orders.file("orders/billing", "nginx.conf").await.unwrap() == "common"
+    })
+    .await;
     // A profile leads to no variant that is another's.
     refusal(orders.file("orders/db-prod", "orders.env").await, ErrorKind::NotFound);
     assert_eq!(orders.file("orders/prod", "orders.env").await.unwrap(), "a: 1");

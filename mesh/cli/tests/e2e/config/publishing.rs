@@ -130,3 +130,15 @@ async fn a_document_that_does_not_parse_is_refused_with_its_line() {
     assert_eq!(config.get("orders").await, "a=1");
     assert_eq!(columns(&weft.cli("list").await.success(), &[0, 1]), ["orders.yml 1"]);
 }
+
+#[tokio::test]
+async fn a_document_whose_own_placeholders_form_a_cycle_is_refused() {
+    let weft = Weft::up("").await;
+    let config = weft.config();
+    let under = |profile: &str, line: &str| format!("---\nspring.profiles: {profile}\n{line}\n");
+    for text in ["a: ${b}\nb: ${a}".to_owned(), format!("a: ${{b}}\n{}", under("x", "b: ${a}"))] {
+        let refused = config.try_publish("orders.yml", &text, None).await;
+        assert_has(&refusal(refused, ErrorKind::BadRequest), &["orders.yml: ", "a -> b -> a"]);
+    }
+    config.publish("orders.yml", &(under("x", "a: ${b}") + &under("y", "b: ${a}"))).await;
+}

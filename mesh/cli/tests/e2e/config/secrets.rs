@@ -12,7 +12,8 @@ pub fn holding(value: &str) -> String {
 
 #[tokio::test]
 async fn a_value_is_decrypted_for_its_application_and_a_shared_one_for_all() {
-    let weft = Weft::guarded().await;
+    let folder = Folder::with(&[]);
+    let weft = Weft::guarded_with(&folder.settings()).await;
     let (admin, orders) = (weft.config(), weft.caller("orders", "service").await);
     let own = orders.encrypt("Orders", "pä${ss}").await;
     let shared = weft.cli("encrypt application everybody").await.success();
@@ -31,7 +32,8 @@ async fn a_value_is_decrypted_for_its_application_and_a_shared_one_for_all() {
     }
     assert_eq!(admin.get("billing").await, "shared=everybody");
 
-    admin.publish("billing.yml", &holding(&own)).await;
+    folder.write("billing.yml", &holding(&own));
+    eventually("the file is read", async || admin.try_get("billing").await.is_err()).await;
     let message = refusal(admin.try_get("billing").await, ErrorKind::CannotDecrypt);
     assert_has(&message, &["password", "encrypted for the application orders"]);
     admin.publish("billing.yml", &holding(&own.replace(":orders:", ":billing:"))).await;
@@ -145,4 +147,31 @@ async fn no_secret_reaches_the_log_the_metrics_or_the_database() {
     for file in std::fs::read_dir(weft.data()).unwrap().map(|entry| entry.unwrap().path()) {
         assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("hunter2"), "{file:?}");
     }
+}
+
+#[tokio::test]
+async fn a_value_is_published_only_where_its_application_reads_it() {
+    let mut weft = Weft::up("config: {applications: [orders-db]}").await;
+    let config = weft.config();
+    let text = holding(&config.encrypt("orders", "hunter2").await);
+    for name in ["billing.yml", "application.yml", "orders-db.yml", "orders.eu.yml"] {
+        let message = refusal(config.try_publish(name, &text, None).await, ErrorKind::BadRequest);
+        assert_has(&message, &[&format!("{name}:1: "), "encrypted for the application orders"]);
+    }
+    config.publish("orders-prod.yml", &text).await;
+    config.publish("orders.yml", "spring.config.import: db.yml").await;
+    config.publish("db.yml", &text).await;
+
+    weft.rewrite("config: {decrypt: false}");
+    weft.restart().await;
+    config.publish("billing.yml", &text).await;
+}
+
+#[tokio::test]
+async fn a_byte_order_mark_is_no_part_of_a_secret() {
+    let (weft, folder) = (Weft::up("").await, Folder::with(&[("password.txt", "\u{feff}hunter2\r\n")]));
+    let input = std::fs::File::open(folder.path("password.txt")).unwrap();
+    let output = weft.command(&["config", "encrypt", "orders"]).stdin(input).output().unwrap();
+    let value = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(weft.config().post("decrypt", value.trim()).await, (200, "hunter2".into()));
 }

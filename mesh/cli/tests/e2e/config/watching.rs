@@ -2,7 +2,14 @@
 
 use super::support::*;
 
-const CYCLE: &str = "a: ${a}";
+/// Each half can be published, since the cycle runs through two documents.
+const CYCLE: [(&str, &str); 2] = [("application.yml", "a: ${b}"), ("orders.yml", "b: ${a}")];
+
+async fn publish_cycle(config: &Caller) {
+    for (name, text) in CYCLE {
+        config.publish(name, text).await;
+    }
+}
 
 #[tokio::test]
 async fn a_version_goes_only_to_the_watchers_whose_values_it_changes() {
@@ -63,13 +70,17 @@ async fn a_version_that_cannot_be_read_is_held_back_with_its_cause() {
     let version = config.try_get("orders").await.unwrap().version;
     let mut watch = config.watch("orders", "a=1").await;
 
-    config.publish("orders.yml", CYCLE).await;
+    publish_cycle(&config).await;
     let watcher = config.troubled_watcher().await;
     assert_eq!(watcher.version, version);
-    assert_has(&watcher.problem, &["a -> a"]);
+    assert_has(&watcher.problem, &["a -> b -> a"]);
+    let status = weft.cli("status").await;
+    assert_has(&status.stdout, &["HELD BACK", "orders", "a -> b -> a"]);
+    status.failure();
     config.publish("orders.yml", "a: 2").await;
     assert_eq!(watch.next().await, "a=2");
     assert_eq!(config.watchers().await[0].problem, "");
+    weft.cli("status").await.success();
 }
 
 #[tokio::test]
@@ -78,7 +89,7 @@ async fn a_watcher_that_comes_with_an_old_version_during_a_fault_catches_up_when
     let config = weft.config();
     config.publish("orders.yml", "a: 1").await;
     let mut early = config.watch("orders", "a=1").await;
-    config.publish("orders.yml", CYCLE).await;
+    publish_cycle(&config).await;
     let request = api::WatchRequest { held_version: "older".into(), ..watch_request("orders") };
     let mut late = config.try_watch(request).await.unwrap();
 

@@ -101,12 +101,9 @@ impl Follower {
                 self.woken.notify_one();
                 return Ok(());
             };
-            for broken in
-                self.directory.search.broken_in_use(&tree).iter().filter(|file| file.documents.is_none())
-            {
-                let recovered = self.last_good.recover(broken, old.as_ref().map(|_| &*before)).await;
-                recovered.map_err(io::Error::other)?.into_iter().for_each(|file| tree.insert(Arc::new(file)));
-            }
+            let broken = self.directory.search.broken_in_use(&tree);
+            let recovered = self.last_good.recover(broken, &mut tree, old.as_ref().map(|_| &*before)).await;
+            recovered.map_err(io::Error::other)?;
             self.directory.report.loaded(&tree, &self.directory.search, String::new());
             *self.directory.tree.lock() = Arc::new(tree);
             self.changes.announce();

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use sqlx::AnyConnection;
 use weft_store::{Database, StoreError, for_rows};
 
-use crate::tree::{Content, File, Tree};
+use crate::tree::{Content, File, MAX_FILES, Tree};
 
 /// Stands for a file that could never be read. It is no UTF-8, so it does not parse.
 const NEVER_GOOD: &[u8] = &[0xff];
@@ -16,26 +16,57 @@ const FILES_PER_COMMIT: usize = 64;
 pub(super) struct LastGood {
     database: Database,
     directory: String,
-    /// What the table has. A row from before this start is known only by its path.
-    saved: HashMap<String, Option<Arc<File>>>,
+    /// What the table has, by path.
+    saved: HashMap<String, Row>,
+}
+
+enum Row {
+    FromBeforeStart,
+    /// A file that is gone keeps an empty row, so that a broken successor is known as one.
+    Empty,
+    Of(Arc<File>),
 }
 
 impl LastGood {
     pub(super) async fn open(database: Database, directory: String) -> Result<Self, StoreError> {
         let read = async |connection: &mut AnyConnection| {
-            let sql = "SELECT path FROM config_last_good WHERE directory = $1";
-            Ok(sqlx::query_scalar::<_, String>(sql).bind(directory.clone()).fetch_all(connection).await?)
+            let sql =
+                "SELECT path, CAST(length(content) AS BIGINT) FROM config_last_good WHERE directory = $1";
+            Ok(sqlx::query_as::<_, (String, i64)>(sql).bind(directory.clone()).fetch_all(connection).await?)
         };
-        let saved = database.transact(read).await?.into_iter().map(|path| (path, None)).collect();
+        let row = |(path, length)| (path, if length == 0 { Row::Empty } else { Row::FromBeforeStart });
+        let saved = database.transact(read).await?.into_iter().map(row).collect();
         Ok(Self { database, directory, saved })
     }
 
-    /// The broken file with the last good version in its place, if there is one.
+    /// Puts the last good version in the place of each of these broken files that has one.
     pub(super) async fn recover(
         &self,
-        broken: &File,
+        broken: Vec<Arc<File>>,
+        tree: &mut Tree,
         before: Option<&Tree>,
-    ) -> Result<Option<File>, StoreError> {
+    ) -> Result<(), StoreError> {
+        for mut file in broken {
+            if file.documents.is_none() {
+                file = self.last_version(&file, before).await?.map_or(file, Arc::new);
+            }
+            // Also for a file that was left out earlier, since the one that it replaces can go later.
+            let replaces = || {
+                let unsaved = before.into_iter().flat_map(Tree::files).map(|file| &*file.path);
+                file.replaces(self.saved.keys().map(String::as_str).chain(unsaved), tree)
+            };
+            if let (Some(format), Some(fault)) = (file.format, &file.fault)
+                && file.is_left_out()
+                && replaces()
+            {
+                file = Arc::new(File::config(&file.path, format, Err(fault.clone())));
+            }
+            tree.insert(file);
+        }
+        Ok(())
+    }
+
+    async fn last_version(&self, broken: &File, before: Option<&Tree>) -> Result<Option<File>, StoreError> {
         let last = match before {
             Some(tree) => match tree.get(&broken.path) {
                 Some(file) => Some(content(file)),
@@ -49,7 +80,7 @@ impl LastGood {
 
     /// Writes what has changed since the last call that succeeded.
     pub(super) async fn save(&mut self, tree: &Tree) -> Result<(), StoreError> {
-        let is_saved = |file: &Arc<File>| matches!(self.saved.get(&*file.path), Some(Some(saved)) if Arc::ptr_eq(saved, file));
+        let is_saved = |file: &Arc<File>| matches!(self.saved.get(&*file.path), Some(Row::Of(saved)) if Arc::ptr_eq(saved, file));
         let changed: Vec<_> = tree.files().filter(|file| file.format.is_some() && !is_saved(file)).collect();
         let put = "INSERT INTO config_last_good VALUES {rows} ON CONFLICT (directory, path)
             DO UPDATE SET content = excluded.content WHERE config_last_good.content <> excluded.content";
@@ -65,19 +96,28 @@ impl LastGood {
                 .await
             };
             self.database.transact(write).await?;
-            self.saved.extend(files.iter().map(|&file| (file.path.to_string(), Some(file.clone()))));
+            self.saved.extend(files.iter().map(|&file| (file.path.to_string(), Row::Of(file.clone()))));
         }
-        for path in self.saved.keys().filter(|path| tree.get(path).is_none()).cloned().collect::<Vec<_>>() {
-            let delete = async |connection: &mut AnyConnection| {
-                let sql = "DELETE FROM config_last_good WHERE directory = $1 AND path = $2";
-                Ok(sqlx::query(sql)
-                    .bind(self.directory.clone())
-                    .bind(path.clone())
-                    .execute(connection)
-                    .await?)
+        let gone =
+            self.saved.iter().filter(|(path, row)| !matches!(row, Row::Empty) && tree.get(path).is_none());
+        for path in Vec::from_iter(gone.map(|(path, _)| path.clone())) {
+            let has_room = self.saved.len() <= MAX_FILES;
+            let clear = async |connection: &mut AnyConnection| {
+                let query = match has_room {
+                    true => sqlx::query(
+                        "UPDATE config_last_good SET content = $1 WHERE directory = $2 AND path = $3",
+                    )
+                    .bind(Vec::<u8>::new()),
+                    false => sqlx::query("DELETE FROM config_last_good WHERE directory = $1 AND path = $2"),
+                };
+                Ok(query.bind(self.directory.clone()).bind(path.clone()).execute(connection).await?)
             };
-            self.database.transact(delete).await?;
-            self.saved.remove(&path);
+            self.database.transact(clear).await?;
+            if has_room {
+                self.saved.insert(path, Row::Empty);
+            } else {
+                self.saved.remove(&path);
+            }
         }
         Ok(())
     }

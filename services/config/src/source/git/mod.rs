@@ -13,7 +13,7 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::sync::{Notify, Semaphore};
-use weft_proto::{Error, ErrorKind};
+use weft_proto::{Error, ErrorKind, config::Pin};
 
 pub(crate) use self::remote::Remote;
 use self::{mirror::Mirror, snapshot::Snapshot};
@@ -105,8 +105,9 @@ impl Git {
         self: &Arc<Self>,
         applications: &[String],
         label: &str,
+        proposed: Option<&Pin>,
     ) -> Result<(Layer, String), Error> {
-        let Revision { label, commit, .. } = self.served(applications, label).await?;
+        let Revision { label, commit, .. } = self.served(applications, label, proposed).await?;
         let tree = self.snapshot(&commit).await?.tree.clone();
         Ok((Layer { source: Source::Git, tree, search: self.search.clone(), label }, commit))
     }

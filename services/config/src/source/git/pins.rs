@@ -24,10 +24,18 @@ fn key(application: &str, branch: &str) -> Key {
 }
 
 impl Git {
-    /// The label's revision, or the pin that replaces it.
-    pub(super) async fn served(&self, applications: &[String], label: &str) -> Result<Revision, Error> {
+    /// The label's revision, or the pin that replaces it. A `proposed` pin counts as if it were stored.
+    pub(super) async fn served(
+        &self,
+        applications: &[String],
+        label: &str,
+        proposed: Option<&Pin>,
+    ) -> Result<Revision, Error> {
         let revision = self.resolve(label).await?;
-        let pinned = |name| self.records.0.read().get(&key(name, &revision.label))?.pin.clone();
+        let pinned = |name: &str| match proposed {
+            Some(pin) if pin.application == name && pin.label == revision.label => Some(pin.clone()),
+            _ => self.records.0.read().get(&key(name, &revision.label))?.pin.clone(),
+        };
         let pin = applications.iter().rev().map(String::as_str).chain([SHARED]).find_map(pinned);
         let Some(Pin { commit, .. }) = pin.filter(|_| revision.is_branch) else { return Ok(revision) };
         if self.commit(&commit).await?.is_none() {
@@ -50,7 +58,8 @@ impl Git {
         Ok((own.into_iter().map(|logged| logged.commit).collect(), has_more))
     }
 
-    pub(crate) async fn pin(
+    /// The pin that a rollback asks for, not stored yet.
+    pub(crate) async fn propose_pin(
         self: &Arc<Self>,
         of: &Rights<'_>,
         label: &str,
@@ -64,22 +73,31 @@ impl Git {
                 .because(format!("label: only a branch can be pinned, and {} is none", branch.label)));
         }
         let commit = if target.is_empty() {
-            let served = self.served(std::slice::from_ref(&application), label).await?;
+            let served = self.served(std::slice::from_ref(&application), label, None).await?;
             let last_change = self.log(of, &served.commit, 0, LOOK_BACK).await?.0.into_iter().next();
             let none = || ErrorKind::NotFound.because(format!("git has no earlier config of {application}"));
             last_change.and_then(|logged| logged.parent).ok_or_else(none)?
         } else {
             self.resolve(target).await?.commit
         };
-        self.snapshot(&commit).await?;
-        let key = key(&application, &branch.label);
-        let pin = Pin {
+        let tree = self.snapshot(&commit).await?.tree.clone();
+        if application != SHARED
+            && !tree.files().any(|file| file.format.is_some() && of.owns(&file.path, &self.search))
+        {
+            return Err(ErrorKind::NotFound
+                .because(format!("{application} has no config file of its own at {commit:.12}")));
+        }
+        Ok(Pin {
             application,
             label: branch.label,
             commit,
             author: author.into(),
             create_time: Some(SystemTime::now().into()),
-        };
+        })
+    }
+
+    pub(crate) async fn pin(&self, pin: Pin) -> Result<Pin, Error> {
+        let key = key(&pin.application, &pin.label);
         let record = Record { pin: Some(pin.clone()), ..Record::default() };
         let put = |transaction: &mut Transaction<'_, Record>| {
             let has_room = transaction.count(PINS) < MAX_PINS || transaction.get(&key).is_some();
@@ -90,7 +108,12 @@ impl Git {
             .write(put)
             .await?
             .ok_or_else(|| ErrorKind::OutOfCapacity.because("there are 10,000 pins"))?;
-        tracing::info!(application = pin.application, commit = pin.commit, by = author, "pinned a commit");
+        tracing::info!(
+            application = pin.application,
+            commit = pin.commit,
+            by = pin.author,
+            "pinned a commit"
+        );
         Ok(pin)
     }
 

@@ -10,7 +10,7 @@ use super::mirror::{Blob, Entry, Mirror};
 use crate::{
     format::{Fault, Format, MAX_FILE_BYTES},
     search::SearchPaths,
-    tree::{Content, File, MAX_CONFIG_BYTES, MAX_FILES, TOO_MANY, Tree},
+    tree::{Content, File, MAX_CONFIG_BYTES, MAX_FILES, Parts, TOO_MANY, Tree},
 };
 
 /// How many versions of a broken file are tried.
@@ -63,10 +63,10 @@ impl Snapshot {
         let mut tree = Tree::from_iter(files);
         for broken in search.broken_in_use(&tree) {
             let is_link = entries.iter().any(|entry| entry.is_link && entry.path == *broken.path);
-            last_good(mirror, commit, &broken, is_link)
-                .await?
-                .into_iter()
-                .for_each(|file| tree.insert(Arc::new(file)));
+            let Some(file) = last_good(mirror, commit, &broken, is_link).await? else { continue };
+            if !file.is_left_out() || !file.replaces(namesakes(mirror, commit, &file).await?.iter(), &tree) {
+                tree.insert(Arc::new(file));
+            }
         }
         let is_good = |entry: &Entry| {
             tree.get(&entry.path).is_some_and(|file| file.format.is_some() && file.fault.is_none())
@@ -89,6 +89,14 @@ async fn parse(mirror: &Mirror, files: Vec<(String, Format, String)>) -> Result<
         |((path, format, _), bytes): ((String, _, _), _)| Arc::new(File::config(&path, format, Ok(bytes)));
     let parsing = tokio::task::spawn_blocking(move || files.into_iter().zip(contents).map(parse).collect());
     parsing.await.map_err(|error| error.to_string())
+}
+
+/// The paths that files of this stem have had. A rename can be spread over several commits.
+async fn namesakes(mirror: &Mirror, commit: &str, file: &File) -> Result<Vec<String>, String> {
+    let pathspec = format!(":(glob,icase)**/{}.*", glob::Pattern::escape(Parts::of(&file.path).stem));
+    let paths =
+        mirror.log(commit, &[pathspec], 0, LOOK_BACK).await?.into_iter().flat_map(|logged| logged.paths);
+    Ok(paths.filter(|path| !path.split('/').any(|name| name.starts_with('.'))).collect())
 }
 
 async fn last_good(
