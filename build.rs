@@ -8,6 +8,9 @@ const CONTRACTS: &[&str] = &[
     "weft/config/v1/config.proto",
     "weft/discovery/v1/discovery.proto",
     "weft/queue/v1/queue.proto",
+    "weft/user/v1/login.proto",
+    "weft/user/v1/user.proto",
+    "weft/user/v1/user_admin.proto",
     "demo/v1/echo.proto",
 ];
 

@@ -4,6 +4,7 @@ mod encoded;
 mod error;
 mod name;
 mod page;
+pub mod relay;
 pub mod units;
 
 pub use encoded::Encoded;
@@ -41,6 +42,12 @@ pub mod discovery {
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod queue {
     tonic::include_proto!("weft.queue.v1");
+}
+
+/// `weft.user.v1`: accounts and logins.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod user {
+    tonic::include_proto!("weft.user.v1");
 }
 
 /// `demo.v1`: the echo service of `weft up --demo`.

@@ -1,5 +1,6 @@
 //! Weft's gateway. `pipeline.rs` has the way of a call, and `planner` keeps its routes current.
 
+mod auth;
 mod fallback;
 mod filters;
 mod fixed_reply;
@@ -14,6 +15,7 @@ mod reflection;
 mod routing;
 pub mod settings;
 mod stage;
+mod user_relay;
 
 use std::sync::Arc;
 
@@ -21,7 +23,7 @@ use arc_swap::ArcSwap;
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
-use weft_client::{Mesh, transport::Transport};
+use weft_client::{Control, Mesh, transport::Transport};
 use weft_proto::admin::gateway_service_server::GatewayServiceServer;
 use weft_server::{
     DrainWatcher, Health,
@@ -32,6 +34,7 @@ use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 use crate::{
+    auth::Verifiers,
     inspect::Inspector,
     metrics::Metrics,
     planner::{Learners, Planner, Reload, Tools},
@@ -48,6 +51,8 @@ pub use crate::{
 pub struct Surroundings {
     /// The control plane.
     pub mesh: Mesh,
+    /// The user service.
+    pub users: Control,
     /// The addresses that it must not call.
     pub guard: AddressGuard,
     /// What it calls backends over TLS with.
@@ -86,9 +91,19 @@ impl Gateway {
         let calls = Transport::new(settings.workers(), around.guard.clone(), around.tls.clone(), around.zone);
         let ((learners, lessons), unrouted) =
             (Learners::new(around.guard, around.tls), metrics.route("(none)"));
-        let Surroundings { mesh, is_on_loopback, .. } = around;
-        let tools =
-            Tools { settings: settings.clone(), mesh, calls, learners, metrics, limiter, is_on_loopback };
+        let Surroundings { mesh, users, is_on_loopback, .. } = around;
+        let verifiers = Verifiers::new(users.clone());
+        let tools = Tools {
+            settings: settings.clone(),
+            mesh,
+            users,
+            verifiers,
+            calls,
+            learners,
+            metrics,
+            limiter,
+            is_on_loopback,
+        };
         let (planner, is_complete) = Planner::new(tools, lessons);
         let table = planner.table();
         let own = reflection::serve(Services::default().health(&around.health), table.clone());

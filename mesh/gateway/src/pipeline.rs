@@ -1,11 +1,15 @@
 //! The way of a call through the gateway:
-//! `observe( route → denied origins → stages( quotas → request filters → fallback( split → upstream ) → reply filters ))`.
+//! `observe( route → denied origins → authenticate →
+//! stages( quotas → request filters → fallback( split → upstream ) → reply filters ))`.
 //! The rest of the way, which `weft-client` shares, is in [`weft_client::call::Upstream`].
 
-use std::{net::IpAddr, sync::Arc};
+use std::{net::IpAddr, pin::pin, sync::Arc};
 
 use arc_swap::ArcSwap;
-use futures_util::{FutureExt, future::Either};
+use futures_util::{
+    FutureExt,
+    future::{self, Either},
+};
 use http::{Request, Response};
 use tonic::Code;
 use tracing::Instrument;
@@ -19,7 +23,9 @@ use weft_server::{
 use weft_wire::{Body, request_id};
 
 use crate::{
-    Next, Stage, fallback, forwarded,
+    Next, Stage,
+    auth::Admission,
+    fallback, forwarded,
     metrics::{Observation, RouteStats},
     routing::{Route, Table, keep_first_values, normalize},
 };
@@ -38,6 +44,7 @@ pub struct Pipeline {
 pub(crate) struct Passage {
     route: Result<Arc<Route>, Box<Error>>,
     origin: IpAddr,
+    admission: Option<Admission>,
 }
 
 impl Handler for Pipeline {
@@ -67,13 +74,18 @@ impl Handler for Pipeline {
             true => Err(ErrorKind::Forbidden.because("this route takes no calls from this origin")),
             false => Ok(route),
         });
-        let (passage, stages) = (Passage { route: route.map_err(Box::new), origin }, self.stages.clone());
+        let mut passage = Passage { route: route.map_err(Box::new), origin, admission: None };
+        let stages = self.stages.clone();
 
         let way = async move {
+            passage.authenticate(&mut call, stages.is_some()).await;
             let mut response = match &stages {
                 Some(stages) => Next { stages, passage: &passage }.run(&mut call).await,
                 None => passage.run(&mut call).await,
             };
+            if let Some(admission) = passage.admission {
+                response.body_mut().cut_off(async move { admission.ended().await });
+            }
             response.headers_mut().insert(&request_id::HEADER, call.id.clone());
             observation.note(response.extensions());
             response.body_mut().on_end(move |ending| observation.end(ending));
@@ -84,6 +96,23 @@ impl Handler for Pipeline {
 }
 
 impl Passage {
+    async fn authenticate(&mut self, call: &mut Call, has_stages: bool) {
+        let Some((route, gate)) =
+            self.route.as_ref().ok().and_then(|route| Some((route, route.gate.as_ref()?)))
+        else {
+            return;
+        };
+        match gate.admit(call).await {
+            Ok(admission) => {
+                if has_stages || route.reads_identity {
+                    call.head.extensions.insert(admission.identity().clone());
+                }
+                self.admission = Some(admission);
+            }
+            Err(error) => self.route = Err(Box::new(error)),
+        }
+    }
+
     pub(crate) async fn run(&self, call: &mut Call) -> Response<Reply> {
         let route = match &self.route {
             Ok(route) => route,
@@ -95,7 +124,15 @@ impl Passage {
             Some(refusal) => Err(refusal),
             None => {
                 route.filters.on_request(call);
-                forward(route, call).await
+                let forwarding = pin!(forward(route, call, self.origin));
+                match &self.admission {
+                    // An upload can go on for long before its reply begins.
+                    Some(admission) => match future::select(forwarding, pin!(admission.ended())).await {
+                        Either::Left((result, _)) => result,
+                        Either::Right((cause, _)) => Err(cause),
+                    },
+                    None => forwarding.await,
+                }
             }
         };
         let mut response = result.unwrap_or_else(|error| call.refuse(&error));
@@ -107,7 +144,10 @@ impl Passage {
     }
 }
 
-async fn forward(route: &Route, call: &mut Call) -> Result<Response<Reply>, Error> {
+async fn forward(route: &Route, call: &mut Call, origin: IpAddr) -> Result<Response<Reply>, Error> {
+    if let Some(relay) = &route.user_relay {
+        return Box::pin(relay.answer(call, origin)).await;
+    }
     if let Some(reply) = &route.reply {
         return reply.answer(call, route.schema_of(call));
     }

@@ -9,7 +9,7 @@ use weft_proto::Error;
 
 use crate::pipeline::Passage;
 
-/// Who is calling. A stage puts it in the request's extensions, where quotas find it.
+/// Who is calling. A route's `auth` or a stage puts it in the request's extensions, where quotas find it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     /// The user's name.
@@ -18,7 +18,8 @@ pub struct Identity {
     pub roles: Vec<String>,
 }
 
-/// A step of your own. It runs after routing and before quotas, and the first stage is the outermost.
+/// A step of your own. It runs after routing and authentication and before quotas, and the first stage
+/// is the outermost. It also sees the calls that those two refuse.
 pub trait Stage: Send + Sync + 'static {
     /// Changes the call or refuses it.
     fn before(&self, _call: &mut Call) -> Result<(), Error> {

@@ -68,15 +68,31 @@ impl Database {
         limit: Duration,
         work: impl AsyncFnOnce(&mut AnyConnection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        let mut connection = self.pool.acquire().await?;
         let begin = if self.is_postgres() { "BEGIN" } else { "BEGIN IMMEDIATE" };
-        let transaction = async {
+        let transaction = async |connection: &mut AnyConnection| {
             let mut transaction = connection.begin_with(begin).await?;
             let result = work(&mut transaction).await?;
             transaction.commit().await?;
             Ok(result)
         };
-        let result = time::timeout(limit, transaction).await;
+        self.lend(limit, transaction).await
+    }
+
+    /// Runs `work` outside a transaction. Each of its statements sees what is committed by then.
+    pub async fn read<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut AnyConnection) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        self.lend(WORK_TIME, work).await
+    }
+
+    async fn lend<T>(
+        &self,
+        limit: Duration,
+        work: impl AsyncFnOnce(&mut AnyConnection) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let mut connection = self.pool.acquire().await?;
+        let result = time::timeout(limit, work(&mut connection)).await;
         result.unwrap_or_else(|_| {
             // Back in the pool, a connection that hangs would hang its next user too.
             drop(connection.detach());

@@ -21,7 +21,8 @@ pub struct Migration {
 
 impl Migration {
     /// A step that only adds, so that binaries that do not know it still run.
-    /// It is written for PostgreSQL; `BYTEA` becomes `BLOB` on SQLite.
+    /// It is written for PostgreSQL; `BYTEA` becomes `BLOB` on SQLite, and only PostgreSQL runs what is
+    /// in a comment that opens with `/*postgres`. Other comments start with `--`.
     pub const fn compatible(sql: &'static str) -> Self {
         Self { sql, is_breaking: false }
     }
@@ -49,8 +50,10 @@ pub(crate) async fn run(
             return Err(StoreError::TooOld { component, needed });
         }
         for (version, step) in (1..).zip(steps).skip(applied as usize) {
-            let sql =
-                if database.is_postgres() { step.sql.to_owned() } else { step.sql.replace("BYTEA", "BLOB") };
+            let sql = match database.is_postgres() {
+                true => step.sql.replace("/*postgres", "").replace("*/", ""),
+                false => step.sql.replace("BYTEA", "BLOB"),
+            };
             sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *connection).await?;
             sqlx::query("INSERT INTO weft_migrations VALUES ($1, $2, $3)")
                 .bind(component)

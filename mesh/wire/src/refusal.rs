@@ -17,6 +17,9 @@ pub fn refusal(error: &Error, is_grpc: bool, id: &HeaderValue) -> Response<Body>
         let mut response = Response::new(Bytes::from(json.to_string()).into());
         *response.status_mut() = StatusCode::from_u16(error.kind.http_status()).unwrap_or_default();
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
         response
     };
     if let Some(wait) = error.retry_after {

@@ -76,7 +76,7 @@ impl Keys {
             Action::Activate { id } => {
                 edit(&path, |ring| Ok(ring.activate(&id)?))?;
                 say(format_args!(
-                    "New values are encrypted with {id}. `weft config reencrypt` renews the old ones."
+                    "New values are encrypted with {id}. `weft config reencrypt` and `weft users reencrypt` renew the old ones."
                 ));
             }
             Action::Retire { id } => {

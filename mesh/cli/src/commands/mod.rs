@@ -11,6 +11,7 @@ mod routes;
 mod run;
 mod services;
 mod tokens;
+mod users;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
@@ -67,6 +68,9 @@ enum Command {
     /// Push and take delayed jobs, count them, and requeue dead ones
     #[command(subcommand)]
     Queue(queue::Queue),
+    /// List users, set their roles, disable them, and reset their passwords
+    #[command(subcommand)]
+    Users(users::Users),
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
@@ -102,6 +106,7 @@ impl Cli {
             Command::Config(config) => config.run(remote).await?,
             Command::Keys(keys) => keys.run()?,
             Command::Queue(queue) => queue.run(remote).await?,
+            Command::Users(users) => users.run(remote).await?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
             Command::Demo(demo) => demo.run().await?,
         }

@@ -37,6 +37,8 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "units::section")]
     pub(crate) queue: weft_queue::Settings,
     #[serde(deserialize_with = "units::section")]
+    pub(crate) user: weft_user::Settings,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
     #[serde(deserialize_with = "units::section")]
     pub(crate) listen: Listen,
@@ -95,6 +97,7 @@ impl Default for Settings {
             keys: None,
             config: weft_config::Settings::default(),
             queue: weft_queue::Settings::default(),
+            user: weft_user::Settings::default(),
             services: BTreeMap::new(),
             listen: Listen::default(),
             tls: tls::Tls::default(),
@@ -134,6 +137,10 @@ impl Settings {
         (self.keys.is_none() && self.database.0.is_none()).then(|| self.data.join("keys.json"))
     }
 
+    pub(crate) fn redis_link(&self, tls: &weft_tls::Connector) -> anyhow::Result<Option<RedisLink>> {
+        Ok(self.redis.0.as_deref().map(RedisLink::new).transpose()?.map(|redis| redis.with_tls(tls)))
+    }
+
     /// How long to serve on after SIGTERM.
     pub(crate) fn shutdown_delay(&self) -> Duration {
         let is_local = self.listen.all().iter().all(|(_, address)| address.is_loopback());
@@ -166,6 +173,7 @@ impl Settings {
         self.tls.check()?;
         self.config.check()?;
         self.queue.check(self.redis.0.as_deref())?;
+        self.user.check()?;
         self.gateway.check()
     }
 }

@@ -14,6 +14,7 @@ use weft_queue::DelayQueue;
 use weft_server::control::{Authenticator, Door, Identity, Services};
 use weft_store::Store;
 use weft_tls::Connector;
+use weft_user::UserService;
 use weft_wire::AddressGuard;
 
 use super::{Role, Up, certificates};
@@ -31,6 +32,7 @@ pub(super) struct Control {
     has_admin_token: bool,
     pub(super) discovery: Option<Arc<Discovery>>,
     config: Option<Config>,
+    users: Option<UserService>,
     pub(super) queue: Option<DelayQueue>,
     _store: Option<Store>,
 }
@@ -51,6 +53,7 @@ impl Control {
             has_admin_token: settings.tokens.has_admin(),
             discovery: None,
             config: None,
+            users: None,
             queue: None,
             _store: None,
         };
@@ -85,10 +88,26 @@ impl Control {
                 .context("services: cannot store the policies")?;
             control.discovery = Some(Arc::new(discovery));
         }
+        let needs_keys = up.runs(Role::User) || up.runs(Role::Config);
+        let new_key_file =
+            settings.own_key_file().filter(|path| needs_keys && path.symlink_metadata().is_err());
+        if up.runs(Role::User) {
+            let users = UserService::start(
+                &store,
+                &settings.user,
+                settings.key_file(),
+                settings.redis_link(tls)?,
+                metrics,
+            )
+            .await?;
+            control.services = users.serve(control.services);
+            control.users = Some(users);
+        }
+        // Only now is it known that no user's data needs a file that has gone missing.
+        if let Some(path) = new_key_file {
+            keys::edit(&path, |ring| Ok(_ = ring.add(KeyKind::Shared)))?;
+        }
         if up.runs(Role::Config) {
-            if let Some(path) = settings.own_key_file().filter(|path| path.symlink_metadata().is_err()) {
-                keys::edit(&path, |ring| Ok(_ = ring.add(KeyKind::Shared)))?;
-            }
             let elsewhere = || settings.config.needs_registry().then(|| remote.connect());
             let mesh =
                 control.in_process(Role::Discovery, "config", TokenKind::Reader).map(Ok).or_else(elsewhere);
@@ -147,7 +166,11 @@ impl Control {
     /// The mesh for another role of this process, if the role that it needs runs here.
     pub(super) fn in_process(&self, needed: Role, name: &str, kind: TokenKind) -> Option<Mesh> {
         let identity = Identity { name: format!("({name})"), kind, service: None, topics: Vec::new() };
-        let is_here = if needed == Role::Config { self.config.is_some() } else { self.discovery.is_some() };
+        let is_here = match needed {
+            Role::Config => self.config.is_some(),
+            Role::User => self.users.is_some(),
+            _ => self.discovery.is_some(),
+        };
         is_here.then(|| Mesh::in_process(self.services.in_process(identity)))
     }
 }

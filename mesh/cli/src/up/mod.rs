@@ -44,6 +44,7 @@ enum Role {
     Gateway,
     Discovery,
     Config,
+    User,
     Queue,
     Admin,
 }

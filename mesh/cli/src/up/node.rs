@@ -21,7 +21,6 @@ use weft_server::{
     drain,
     listener::{Proxies, Serving},
 };
-use weft_store::RedisLink;
 use weft_wire::AddressGuard;
 
 use super::{
@@ -75,19 +74,14 @@ impl Node {
         if let Some(listener) = ports.gateway {
             let around = Surroundings {
                 mesh: mesh_for(Role::Discovery, "gateway", TokenKind::Gateway)?,
+                users: mesh_for(Role::User, "gateway", TokenKind::Gateway)?.control(),
                 guard,
                 tls: tls.clone(),
                 zone: settings.zone.clone(),
                 is_on_loopback: settings.listen.gateway.is_loopback(),
                 health: health.clone(),
                 drain: drain_of_gateway.clone(),
-                redis: settings
-                    .redis
-                    .0
-                    .as_deref()
-                    .map(RedisLink::new)
-                    .transpose()?
-                    .map(|redis| redis.with_tls(tls)),
+                redis: settings.redis_link(tls)?,
                 stages,
             };
             let (gateway, pipeline) =

@@ -132,6 +132,8 @@ async fn every_port_has_health_and_both_versions_of_reflection() {
                 "weft.config.v1.ConfigService",
                 "weft.discovery.v1.DiscoveryService",
                 "weft.queue.v1.DelayQueueService",
+                "weft.user.v1.LoginService",
+                "weft.user.v1.UserAdminService",
             ],
         ),
         (weft.admin, &[admin, gateway]),

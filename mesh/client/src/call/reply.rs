@@ -12,7 +12,7 @@ use http_body::{Body as _, Frame};
 use smallvec::SmallVec;
 use tokio::time::Instant;
 use tonic::Code;
-use weft_proto::ErrorKind;
+use weft_proto::{Error, ErrorKind};
 use weft_resilience::Outcome;
 use weft_wire::{Body, BodyError, Source, grpc, request_id};
 
@@ -71,6 +71,7 @@ struct Live {
     caller_has_deadline: bool,
     id: HeaderValue,
     alarm: Alarm,
+    cut_off: Option<Pin<Box<dyn Future<Output = Error> + Send>>>,
     observers: SmallVec<[Observer; 2]>,
 }
 
@@ -111,6 +112,7 @@ impl Reply {
             caller_has_deadline,
             id: call.id.clone(),
             alarm,
+            cut_off: None,
             observers: SmallVec::new(),
         };
         let mut reply = Self::new(body, expected, !has_trailers, Some(live));
@@ -133,6 +135,13 @@ impl Reply {
     /// Takes these out of the trailers.
     pub fn drop_trailers(&mut self, names: Arc<[HeaderName]>) {
         self.0.unwanted_trailers = Some(names);
+    }
+
+    /// Ends the call with the error that `cause` gives, if that comes before the call's own end.
+    pub fn cut_off(&mut self, cause: impl Future<Output = Error> + Send + 'static) {
+        if let Some(live) = &mut self.0.live {
+            live.cut_off = Some(Box::pin(cause));
+        }
     }
 
     /// Calls `observer` when the call ends, or now if it has.
@@ -173,7 +182,11 @@ impl State {
     }
 
     fn poll_alarm(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
-        self.live.as_mut().map_or(Poll::Pending, |live| live.alarm.poll(cx))
+        let Some(live) = &mut self.live else { return Poll::Pending };
+        match live.cut_off.as_mut().map(|cause| cause.as_mut().poll(cx)) {
+            Some(Poll::Ready(error)) => Poll::Ready(Failure::new(error, Outcome::Unknown)),
+            _ => live.alarm.poll(cx),
+        }
     }
 
     /// Notes a frame, and says whether it may be passed on.

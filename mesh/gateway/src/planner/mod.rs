@@ -17,7 +17,7 @@ use tokio::{
     time::{self, Instant},
 };
 use weft_client::{
-    Mesh,
+    Control, Mesh,
     directory::{Directory, Listing, Update},
     transport::Transport,
 };
@@ -25,10 +25,12 @@ use weft_client::{
 use self::{backend::Backend, learner::Lesson};
 pub(crate) use self::{backend::BackendId, learner::Learners};
 use crate::{
+    auth::Verifiers,
     metrics::Metrics,
     quota::Limiter,
-    routing::{Table, WrittenRoutes},
+    routing::{Route, Table, WrittenRoutes},
     settings::GatewaySettings,
+    user_relay,
 };
 
 /// How long a start waits for backends that do not say what they offer.
@@ -41,6 +43,8 @@ pub(crate) type Reload = (GatewaySettings, oneshot::Sender<()>);
 pub(crate) struct Tools {
     pub(crate) settings: GatewaySettings,
     pub(crate) mesh: Mesh,
+    pub(crate) users: Control,
+    pub(crate) verifiers: Verifiers,
     pub(crate) calls: Transport,
     pub(crate) learners: Learners,
     pub(crate) metrics: Arc<Metrics>,
@@ -67,6 +71,7 @@ pub(crate) struct Planner {
     /// The backends to refresh.
     stale: HashSet<BackendId>,
     written: Arc<WrittenRoutes>,
+    to_users: Option<Arc<Route>>,
     table: Arc<ArcSwap<Table>>,
     /// When to stop waiting for backends. Nothing until the registry has answered.
     patience: Option<Instant>,
@@ -84,6 +89,7 @@ impl Planner {
             backends: HashMap::new(),
             stale: HashSet::new(),
             written: Arc::default(),
+            to_users: None,
             table: Arc::default(),
             patience: None,
             is_complete,
@@ -160,6 +166,8 @@ impl Planner {
             written
         });
         self.written = Arc::new(WrittenRoutes::new(routes.collect()));
+        let serves_users = !self.tools.settings.never_routes(user_relay::SERVICE);
+        self.to_users = serves_users.then(|| Arc::new(routes::to_users(&self.tools)));
         self.stale.extend(self.backends.keys().cloned());
         self.tools.limiter.counters.reopen();
         self.plan(true);
@@ -194,6 +202,7 @@ impl Planner {
             backend.offered.iter().map(|(service, schema)| (id.clone(), service.clone(), schema.clone()))
         });
         self.table.store(Arc::new(Table {
+            to_users: self.to_users.clone(),
             written: self.written.clone(),
             learned,
             behind_written: behind_written.collect(),

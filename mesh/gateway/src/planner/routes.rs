@@ -16,7 +16,8 @@ use crate::{
     fixed_reply::FixedReply,
     quota::Quotas,
     routing::{Conditions, Route, Written},
-    settings::{RouteSettings, Rules},
+    settings::{QuotaSettings, RouteSettings, Rules},
+    user_relay::{self, UserRelay},
 };
 
 /// A written route's tie to one of its backends.
@@ -42,12 +43,15 @@ fn route(
     Route {
         stats: tools.metrics.route(&summary.name),
         denied_origins: rules.deny_origins.to_vec(),
+        gate: tools.verifiers.gate(rules),
+        reads_identity: rules.quotas.iter().any(QuotaSettings::reads_identity),
         quotas: Quotas::new(&summary.name, rules.quotas, &tools.limiter),
         filters: Filters::new(rules, strip),
         upstreams: Split(upstreams),
         matched_headers: Vec::new(),
         pin_header: None,
         reply: None,
+        user_relay: None,
         descriptors: None,
         fallback: None,
         summary,
@@ -63,6 +67,18 @@ pub(super) fn learned(grpc_service: &str, service: &str, tools: &Tools) -> Route
     };
     let upstream = Arc::new(Upstream::new(service, Target::default()));
     route(summary, &tools.settings.defaults.rules_over(Rules::default()), &[], vec![(1, upstream)], tools)
+}
+
+/// The user service checks logins itself, and has quotas of its own.
+pub(super) fn to_users(tools: &Tools) -> Route {
+    let (name, matches) = (user_relay::SERVICE.to_owned(), format!("/{}/*", user_relay::SERVICE));
+    let summary = admin::Route { name, matches, destination: "the user service".to_owned(), learned: false };
+    let deny_origins = tools.settings.defaults.rules_over(Rules::default()).deny_origins;
+    let user_relay = Some(UserRelay { control: tools.users.clone(), is_on_loopback: tools.is_on_loopback });
+    Route {
+        user_relay,
+        ..route(summary, &Rules { deny_origins, ..Rules::default() }, &[], Vec::new(), tools)
+    }
 }
 
 pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<Binding>) {

@@ -24,6 +24,15 @@ pub(crate) struct Shown {
     pub(crate) methods: BTreeSet<String>,
 }
 
+impl Shown {
+    /// All the methods of one of Weft's services.
+    pub(crate) fn own(descriptors: &[u8], service: &str) -> Self {
+        let schema = Arc::new(Schema::of_sets(&[descriptors]).unwrap_or_default());
+        let methods = schema.methods(service).map(str::to_owned).collect();
+        Self { backend: "weft".to_owned(), service: service.to_owned(), schema, methods }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Catalog {
     /// With their methods.

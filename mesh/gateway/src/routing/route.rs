@@ -11,8 +11,8 @@ use weft_resilience::Split;
 use weft_server::Network;
 
 use crate::{
-    fallback::Fallback, filters::Filters, fixed_reply::FixedReply, metrics::RouteStats, quota::Quotas,
-    settings::Header,
+    auth::Gate, fallback::Fallback, filters::Filters, fixed_reply::FixedReply, metrics::RouteStats,
+    quota::Quotas, settings::Header, user_relay::UserRelay,
 };
 
 /// Its instances change without a new table.
@@ -21,6 +21,9 @@ pub(crate) struct Route {
     pub(crate) summary: weft_proto::admin::Route,
     pub(crate) stats: Arc<RouteStats>,
     pub(crate) denied_origins: Vec<Network>,
+    pub(crate) gate: Option<Gate>,
+    /// Whether a quota asks who is calling.
+    pub(crate) reads_identity: bool,
     /// The headers that it matches on.
     pub(crate) matched_headers: Vec<Header>,
     pub(crate) quotas: Quotas,
@@ -30,6 +33,8 @@ pub(crate) struct Route {
     pub(crate) pin_header: Option<HeaderName>,
     /// With this, the upstreams only lend their descriptors.
     pub(crate) reply: Option<FixedReply>,
+    /// With this, there are no upstreams.
+    pub(crate) user_relay: Option<UserRelay>,
     pub(crate) descriptors: Option<Arc<Schema>>,
     pub(crate) fallback: Option<Fallback>,
 }

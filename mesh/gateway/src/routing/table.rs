@@ -11,6 +11,7 @@ use super::{Route, WrittenRoutes, comparable};
 use crate::{
     planner::BackendId,
     reflection::{Catalog, Shown},
+    user_relay,
 };
 
 /// The route to one gRPC service that an exposed service holds.
@@ -26,6 +27,8 @@ pub(crate) struct Learned {
 
 #[derive(Default)]
 pub(crate) struct Table {
+    /// It comes first, so that no catch-all route is sent a password.
+    pub(crate) to_users: Option<Arc<Route>>,
     pub(crate) written: Arc<WrittenRoutes>,
     /// By the gRPC service's name.
     pub(crate) learned: HashMap<Arc<str>, Learned>,
@@ -40,6 +43,9 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn find(&self, head: &Parts) -> Result<&Arc<Route>, Error> {
         let path = head.uri.path();
+        if let Some(route) = self.to_users.as_ref().filter(|_| user_relay::is_for_users(path)) {
+            return Ok(route);
+        }
         let mut is_covered = false;
         let written = self.written.first(&comparable(path), |written| {
             is_covered = true;
@@ -113,7 +119,9 @@ impl Table {
                     methods,
                 }
             });
-            Catalog::new(shown.filter(|shown| !shown.methods.is_empty()).collect())
+            let users =
+                self.to_users.iter().map(|_| Shown::own(weft_proto::DESCRIPTORS, user_relay::SERVICE));
+            Catalog::new(shown.filter(|shown| !shown.methods.is_empty()).chain(users).collect())
         })
     }
 }

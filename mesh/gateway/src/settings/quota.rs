@@ -60,6 +60,12 @@ pub(crate) struct When {
 }
 
 impl QuotaSettings {
+    pub(crate) fn reads_identity(&self) -> bool {
+        !self.when.user.is_empty()
+            || !self.when.role.is_empty()
+            || self.by.iter().any(|part| matches!(part, KeyPart::User | KeyPart::Role))
+    }
+
     pub(crate) fn quota(&self) -> Quota {
         Quota { limit: self.limit, busy: self.busy, per: self.per }
     }

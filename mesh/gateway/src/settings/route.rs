@@ -12,7 +12,7 @@ use weft_proto::{
 use weft_server::Network;
 
 use super::{
-    QuotaSettings,
+    Auth, QuotaSettings,
     values::{self, Descriptors, FixedAddress, GrpcCode, Header, HttpMethod, Value},
 };
 use crate::routing::PathPattern;
@@ -54,7 +54,10 @@ macro_rules! with_shared_keys {
             retry: Option<RetryPolicy>,
             #[serde(default, deserialize_with = "units::present_section")]
             tls: Option<TlsPolicy>,
+            #[serde(default, deserialize_with = "values::present")]
             pub(crate) auth: Option<Auth>,
+            #[serde(default, deserialize_with = "values::some_list")]
+            roles: Option<Vec<String>>,
             drop_headers: Option<Vec<Header>>,
             request_headers: Option<HeaderEdits>,
             reply_headers: Option<HeaderEdits>,
@@ -81,6 +84,9 @@ macro_rules! with_shared_keys {
             /// Its rules, with those that it leaves out taken from `base`.
             pub(crate) fn rules_over<'a>(&'a self, base: Rules<'a>) -> Rules<'a> {
                 Rules {
+                    auth: self.auth.as_ref().or(base.auth),
+                    // An open route has no use for the default roles.
+                    roles: self.roles.as_deref().unwrap_or(if self.auth == Some(Auth::None) { &[] } else { base.roles }),
                     drop_headers: self.drop_headers.as_deref().unwrap_or(base.drop_headers),
                     request_headers: self.request_headers.as_ref().or(base.request_headers),
                     reply_headers: self.reply_headers.as_ref().or(base.reply_headers),
@@ -129,16 +135,11 @@ with_shared_keys! {
     }
 }
 
-/// Who may use a route.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-pub(crate) enum Auth {
-    #[serde(rename = "none", alias = "None", alias = "NONE")]
-    None,
-}
-
 /// Who may come in, and what is done to their calls.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rules<'a> {
+    pub(crate) auth: Option<&'a Auth>,
+    pub(crate) roles: &'a [String],
     pub(crate) drop_headers: &'a [Header],
     pub(crate) request_headers: Option<&'a HeaderEdits>,
     pub(crate) reply_headers: Option<&'a HeaderEdits>,
@@ -176,7 +177,18 @@ pub(crate) struct FallbackSettings {
 }
 
 impl Rules<'_> {
+    /// For the rules that a route ends up with.
+    pub(super) fn check_roles(&self) -> Result<(), String> {
+        match self.auth {
+            None | Some(Auth::None) if !self.roles.is_empty() => {
+                Err("roles: these need `auth: user` or a JWT".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn check(&self) -> Result<(), String> {
+        self.auth.map(Auth::check).transpose()?;
         let edits = [self.request_headers, self.reply_headers].into_iter().flatten();
         let mut names = edits
             .flat_map(|edits| edits.set.keys().chain(&edits.drop))

@@ -38,7 +38,9 @@ impl TryFrom<String> for FixedAddress {
             "https" => (Protocol::Http, true),
             "h2c" => (Protocol::H2c, false),
             _ => {
-                return Err("an address starts with http://, https://, h2c://, grpcs:// or nothing".to_owned());
+                return Err(
+                    "an address starts with http://, https://, h2c://, grpcs:// or nothing".to_owned()
+                );
             }
         };
         let address = address.trim_end_matches('/');
@@ -150,4 +152,18 @@ pub(super) fn weights<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<ServiceName, u32>, D::Error> {
     deserializer.deserialize_any(TextOr(|service| BTreeMap::from([(service, 1)]), PhantomData))
+}
+
+/// For `deserialize_with`: a key that guards must not count as left out when its value is.
+pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+/// Like [`list`], for a key that can be left out.
+pub(super) fn some_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    list(deserializer).map(Some)
 }

@@ -12,6 +12,8 @@ pub enum Access {
     Anyone,
     /// An admin's token, or one of these kinds.
     AdminOr(&'static [TokenKind]),
+    /// The same, or an end user's login, which the handler must verify.
+    LoginOr(&'static [TokenKind]),
 }
 
 impl Access {

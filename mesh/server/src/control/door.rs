@@ -5,7 +5,7 @@ use std::{borrow::Cow, net::IpAddr, sync::Arc};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Uri, header, uri::Authority};
-use weft_proto::{Error, ErrorKind, admin::TokenKind};
+use weft_proto::{Error, ErrorKind, admin::TokenKind, relay::LOGIN_PREFIX};
 
 use super::{Access, Authenticator, Identity, services::Rule};
 
@@ -44,7 +44,20 @@ impl Door {
             }
             (Self::Tokens(_), _, None) => Err(ErrorKind::Unauthenticated
                 .because("this port needs a token: set WEFT_TOKEN, or send `authorization: Bearer TOKEN`")),
-            (Self::Loopback(tokens) | Self::Tokens(tokens), Access::AdminOr(kinds), Some(secret)) => {
+            (_, Access::LoginOr(_), Some(secret)) if secret.starts_with(LOGIN_PREFIX) => {
+                let nobody = Identity {
+                    name: "(user)".into(),
+                    kind: TokenKind::Unspecified,
+                    service: None,
+                    topics: Vec::new(),
+                };
+                Ok(Admitted { identity: Some(nobody), revoked: None })
+            }
+            (
+                Self::Loopback(tokens) | Self::Tokens(tokens),
+                Access::AdminOr(kinds) | Access::LoginOr(kinds),
+                Some(secret),
+            ) => {
                 let unknown = || ErrorKind::Unauthenticated.because("the token is not known, or was revoked");
                 let identity = tokens.identify(secret).ok_or_else(unknown)?;
                 if identity.kind != TokenKind::Admin && !kinds.contains(&identity.kind) {

@@ -57,8 +57,11 @@ impl Reflection {
 
     /// Waits until it lists exactly these, besides health and reflection.
     pub async fn lists(self, services: &[&str]) {
-        let is_plumbing =
-            |name: &&String| name.starts_with("grpc.health.") || name.starts_with("grpc.reflection.");
+        let is_plumbing = |name: &&String| {
+            name.starts_with("grpc.health.")
+                || name.starts_with("grpc.reflection.")
+                || *name == "weft.user.v1.UserService"
+        };
         eventually(&format!("reflection lists {services:?}"), async || {
             self.list().await.iter().filter(|name| !is_plumbing(name)).eq(services)
         })

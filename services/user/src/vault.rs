@@ -1,0 +1,162 @@
+//! Encrypts mails and phones, and makes the keyed hashes by which they are found.
+//!
+//! The hashes have a key of their own, which is stored under each key of the ring that is in use. So a
+//! rotation leaves the indexes alone, and a start can tell at once whether it has the right key file.
+
+use std::path::PathBuf;
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use sqlx::AnyConnection;
+use tokio::sync::OnceCell;
+use weft_keys::{KeyError, KeyKind, KeyRing};
+use weft_proto::{Error, ErrorKind};
+use weft_store::{Database, StoreError};
+
+use crate::contact::Contact;
+
+const INDEX_KEY_CONTEXT: &[u8] = b"user 1:index key";
+
+pub(crate) struct Vault {
+    database: Database,
+    file: Option<PathBuf>,
+    index_key: OnceCell<Vec<u8>>,
+}
+
+/// A row's five columns. All are empty if it has neither a mail nor a phone.
+#[derive(Clone, Default)]
+pub(crate) struct Sealed {
+    pub(crate) key_id: String,
+    pub(crate) mail: Vec<u8>,
+    pub(crate) phone: Vec<u8>,
+    pub(crate) mail_index: String,
+    pub(crate) phone_index: String,
+}
+
+/// The keys as they are now.
+pub(crate) struct Sealer<'a> {
+    ring: KeyRing,
+    index_key: &'a [u8],
+}
+
+fn unusable(cause: impl std::fmt::Display) -> Error {
+    tracing::error!(%cause, "cannot use the keys for mails and phones");
+    ErrorKind::CannotDecrypt.because("the server has no key for mails and phones; its log has the cause")
+}
+
+fn context(user_id: &str, contact: Contact) -> Vec<u8> {
+    format!("user 1:{user_id}:{}", contact.column()).into_bytes()
+}
+
+async fn stored_keys(connection: &mut AnyConnection) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+    Ok(sqlx::query_as("SELECT key_id, index_key FROM user_keys").fetch_all(connection).await?)
+}
+
+impl Vault {
+    /// The inner error says that the file does not open what is stored.
+    pub(crate) async fn open(
+        database: Database,
+        file: Option<PathBuf>,
+    ) -> Result<Result<Self, KeyError>, StoreError> {
+        let (stored, vault) =
+            (database.read(stored_keys).await?, Self { database, file, index_key: OnceCell::new() });
+        let opens =
+            |(id, wrapped): &(String, Vec<u8>)| vault.ring()?.open(id, INDEX_KEY_CONTEXT, wrapped).map(drop);
+        Ok(stored.iter().try_for_each(opens).map(|()| vault))
+    }
+
+    /// The file is small, and reading it each time follows a rotation at once.
+    fn ring(&self) -> Result<KeyRing, KeyError> {
+        self.file.as_ref().map_or_else(|| Ok(KeyRing::default()), KeyRing::load)
+    }
+
+    /// For each row, its mail and its phone.
+    pub(crate) fn unseal<'r>(
+        &self,
+        rows: impl Iterator<Item = (&'r str, &'r Sealed)>,
+    ) -> Result<Vec<[String; 2]>, Error> {
+        let mut ring = None;
+        let unseal = |(user_id, sealed): (&str, &Sealed)| {
+            let mut open = |contact, bytes: &[u8]| {
+                let ring = match &mut ring {
+                    _ if bytes.is_empty() => return Ok(String::new()),
+                    Some(ring) => ring,
+                    unread => unread.insert(self.ring()?),
+                };
+                ring.open(&sealed.key_id, &context(user_id, contact), bytes)
+                    .map(|text| String::from_utf8_lossy(&text).into_owned())
+            };
+            Ok([open(Contact::Mail, &sealed.mail)?, open(Contact::Phone, &sealed.phone)?])
+        };
+        rows.map(unseal).collect::<Result<_, KeyError>>().map_err(unusable)
+    }
+
+    pub(crate) async fn sealer(&self) -> Result<Sealer<'_>, Error> {
+        let ring = self.ring().map_err(unusable)?;
+        if ring.active().map_err(unusable)?.kind == KeyKind::Public {
+            return Err(unusable("the active key is only the public half of a pair"));
+        }
+        let index_key = self.index_key.get_or_try_init(|| self.load_index_key(&ring)).await?;
+        Ok(Sealer { ring, index_key })
+    }
+
+    async fn load_index_key(&self, ring: &KeyRing) -> Result<Vec<u8>, Error> {
+        let fresh = crate::random::<32>()?;
+        let load = async |connection: &mut AnyConnection| {
+            // Replicas that both find none must not make two.
+            sqlx::query("UPDATE user_setup SET one = 1").execute(&mut *connection).await?;
+            if let Some((id, wrapped)) = stored_keys(connection).await?.pop() {
+                return Ok(ring.open(&id, INDEX_KEY_CONTEXT, &wrapped).map_err(unusable));
+            }
+            let sealer = Sealer { ring: ring.clone(), index_key: &fresh };
+            Ok(sealer.record_key(connection).await?.map(|()| fresh.to_vec()))
+        };
+        self.database.transact(load).await?
+    }
+}
+
+impl Sealer<'_> {
+    pub(crate) fn key_id(&self) -> &str {
+        self.ring.active().map_or("", |key| &key.id)
+    }
+
+    /// Empty for an empty text.
+    pub(crate) fn index(&self, contact: Contact, text: &str) -> String {
+        let hash = Hmac::<Sha256>::new_from_slice(self.index_key).ok().filter(|_| !text.is_empty());
+        let message = format!("{}:{}", contact.column(), contact.essence(text));
+        hash.map(|hash| hex::encode(&hash.chain_update(message).finalize().into_bytes()[..16]))
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn seal(&self, user_id: &str, [mail, phone]: &[String; 2]) -> Result<Sealed, Error> {
+        let seal = |contact, text: &str| match text {
+            "" => Ok(Vec::new()),
+            _ => self
+                .ring
+                .seal(&context(user_id, contact), text.as_bytes())
+                .map(|(_, bytes)| bytes)
+                .map_err(unusable),
+        };
+        Ok(Sealed {
+            key_id: if mail.is_empty() && phone.is_empty() { "" } else { self.key_id() }.to_owned(),
+            mail: seal(Contact::Mail, mail)?,
+            phone: seal(Contact::Phone, phone)?,
+            mail_index: self.index(Contact::Mail, mail),
+            phone_index: self.index(Contact::Phone, phone),
+        })
+    }
+
+    /// Belongs in each transaction that stores what this sealed.
+    pub(crate) async fn record_key(
+        &self,
+        connection: &mut AnyConnection,
+    ) -> Result<Result<(), Error>, StoreError> {
+        let (id, wrapped) = match self.ring.seal(INDEX_KEY_CONTEXT, self.index_key) {
+            Ok(sealed) => sealed,
+            Err(error) => return Ok(Err(unusable(error))),
+        };
+        let insert = sqlx::query("INSERT INTO user_keys VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        insert.bind(id.to_owned()).bind(wrapped).execute(connection).await?;
+        Ok(Ok(()))
+    }
+}
