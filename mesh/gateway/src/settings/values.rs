@@ -153,3 +153,17 @@ pub(super) fn weights<'de, D: Deserializer<'de>>(
 ) -> Result<BTreeMap<ServiceName, u32>, D::Error> {
     deserializer.deserialize_any(TextOr(|service| BTreeMap::from([(service, 1)]), PhantomData))
 }
+
+/// For `deserialize_with`: a key that guards must not count as left out when its value is.
+pub(super) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+/// Like [`list`], for a key that can be left out.
+pub(super) fn some_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    list(deserializer).map(Some)
+}

@@ -125,7 +125,7 @@ impl Dispatcher {
         }
         let (now, wanted) =
             (Instant::now(), self.waiters.iter().map(|waiter| waiter.count).sum::<usize>().min(MAX_BATCH));
-        let has_several = self.lanes.len() > 1;
+        let mut new_failure = None;
         let mut lanes: Vec<_> =
             self.lanes.iter_mut().filter(|lane| self.must_sweep || lane.next_look() <= now).collect();
         lanes.sort_by_key(|lane| lane.priority(now));
@@ -139,18 +139,16 @@ impl Dispatcher {
                 haul.failure = Some(cause);
             } else if let Err(cause) = look(&self.engine, lane, wanted, &mut haul).await {
                 lane.failed();
-                if has_several {
-                    lane.set_aside(self.engine.clone(), cause.clone());
-                }
-                haul.failure = Some(cause);
-                // The jobs in hand have waited for this bucket, and must not wait for the next too.
-                haul.is_partial |= !haul.jobs.is_empty();
-                if !haul.jobs.is_empty() {
-                    break;
-                }
+                new_failure = Some(cause);
+                break;
             }
             haul.is_partial |= lane.is_behind();
         }
+        // Other buckets may be on the same node, and finding that out one by one would take a timeout each.
+        if let Some(cause) = new_failure.as_ref().filter(|_| self.lanes.len() > 1) {
+            self.lanes.iter_mut().for_each(|lane| lane.set_aside(self.engine.clone(), cause.clone()));
+        }
+        haul.failure = new_failure.or(haul.failure);
         self.must_sweep &= haul.is_partial;
         haul
     }

@@ -316,3 +316,35 @@ impl Storage for Postgres {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sqlx::{Connection, PgConnection};
+
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL: run scripts/check servers"]
+    async fn a_plan_made_for_an_empty_table_never_scans_a_whole_topic() {
+        let url = std::env::var("WEFT_TEST_POSTGRES").expect("WEFT_TEST_POSTGRES must be a superuser's URL");
+        let mut connection = PgConnection::connect(&url).await.unwrap();
+        let mut run = async |sql: String| {
+            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await.unwrap();
+            Vec::from_iter(rows.iter().map(|row| row.get::<String, _>(0))).join("\n")
+        };
+        let schema =
+            include_str!("../../migrations/0001_jobs.sql").replace("CREATE TABLE", "CREATE TEMPORARY TABLE");
+        run(format!("{schema}; {SETUP}")).await;
+        run("VACUUM ANALYZE queue_jobs".into()).await;
+        for (sql, parameters, way) in
+            [(EDIT, 11, "(id = edit.id)"), (GET, 3, "(id = wanted.id)"), (RESERVE, 4, "queue_waiting")]
+        {
+            let sql = MACROS.iter().fold(sql.to_owned(), |sql, (name, text)| sql.replace(name, text));
+            let nulls = vec!["NULL"; parameters].join(", ");
+            let plan =
+                run(format!("PREPARE one AS {sql}; EXPLAIN EXECUTE one({nulls}); DEALLOCATE one")).await;
+            let scans_topic = plan.lines().any(|line| line.ends_with("Index Cond: (topic = $1)"));
+            assert!(plan.contains(way) && !plan.contains("Seq Scan") && !scans_topic, "{plan}");
+        }
+    }
+}

@@ -42,3 +42,22 @@ async fn a_sentinel_failover_loses_no_acknowledged_job() {
 async fn a_cluster_failover_loses_no_acknowledged_job() {
     in_time(loses_nothing(Servers::cluster(2, "cluster-node-timeout 1500").await)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Redis: run scripts/check servers"]
+async fn a_cluster_node_that_hangs_does_not_hold_up_the_others_buckets() {
+    let servers = Servers::cluster(0, "").await;
+    let q = Place::at(&servers.url).open().await;
+    q.push_numbered(300).await;
+    let mut consumer = q.consume(1).await;
+    consumer.receive(1).await;
+    servers.nodes[0].run("CLIENT PAUSE 120000 ALL");
+    // One job a round: were the node asked in each, each would take a timeout.
+    let one_by_one = async {
+        for _ in 0..30 {
+            consumer.send(more(1));
+            assert_eq!(consumer.receive(1).await.len(), 1);
+        }
+    };
+    tokio::time::timeout(secs(30), one_by_one).await.expect("the other buckets wait for the node");
+}
