@@ -34,6 +34,19 @@ static_resources:
                             rate_limits:  #guarded
                               - actions: [{request_headers: {header_name: x-api-key, descriptor_key: key}}]  #guarded
                 http_filters:
+                  - name: envoy.filters.http.jwt_authn  #jwt
+                    typed_config:  #jwt
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication  #jwt
+                      providers:  #jwt
+                        bench:  #jwt
+                          issuer: "@ISSUER@"  #jwt
+                          audiences: ["@AUDIENCE@"]  #jwt
+                          local_jwks: {filename: "@SHARED@/jwks.json"}  #jwt
+                          # Without this, it would also look for a token in the query.  #jwt
+                          from_headers: [{name: authorization, value_prefix: "Bearer "}]  #jwt
+                          claim_to_headers: [{header_name: x-weft-user, claim_name: sub}]  #jwt
+                          jwt_cache_config: {jwt_cache_size: 10000}  #jwt
+                      rules: [{match: {prefix: /}, requires: {provider_name: bench}}]  #jwt
                   - name: envoy.filters.http.local_ratelimit  #guarded
                     typed_config:  #guarded
                       "@type": type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit  #guarded

@@ -5,3 +5,5 @@
       quotas: [{limit: 1000000000, per: 60s, by: [{header: x-api-key}]}]  #guarded
       breaker: {}  #guarded
       retry: {attempts: 3, codes: [unavailable]}  #guarded
+      auth: user  #user
+      auth: {jwt: {issuer: "@ISSUER@", audience: "@AUDIENCE@", jwks: "@SHARED@/jwks.json", algorithms: [RS256]}}  #jwt

@@ -1,4 +1,4 @@
-data: "@DIR@/data"
+data: "@SHARED@/data"
 listen: {gateway: "127.0.0.1:@PORT@", mesh: "127.0.0.1:0", admin: "127.0.0.1:0"}
 shutdown: {delay: 0s}
 gateway:

@@ -67,11 +67,16 @@ impl Load {
     }
 
     pub async fn window(&self, server: &Process, length: Duration) -> Result<Sample> {
+        self.during(server, async { sleep(length).await }).await
+    }
+
+    /// A window that lasts as long as `work`.
+    pub async fn during(&self, server: &Process, work: impl Future<Output = ()>) -> Result<Sample> {
         let members = server.members()?;
         // The load runs on this thread, so it stands still while the counts and clocks are read.
         self.tally().borrow_mut().latency.reset();
         let (opened, cpu_before) = (Instant::now(), members.cpu_time()?);
-        sleep(length).await;
+        work.await;
         let (window, cpu) = (opened.elapsed(), members.cpu_time()?.saturating_sub(cpu_before));
 
         let tally = self.tally().borrow();

@@ -5,6 +5,7 @@ mod config;
 mod cores;
 mod gateway;
 mod grpc;
+mod http1;
 mod load;
 mod message;
 mod process;
@@ -14,6 +15,7 @@ mod sample;
 mod socket;
 mod tally;
 mod template;
+mod users;
 
 use std::process::ExitCode;
 
@@ -30,6 +32,7 @@ enum Benchmark {
     Gateway(gateway::Options),
     Config(config::Options),
     Queue(queue::Options),
+    Users(users::Options),
     /// Runs as the `relay` row's process
     #[command(hide = true)]
     Relay {
@@ -61,6 +64,7 @@ async fn run(benchmark: Benchmark) -> Result<()> {
         Benchmark::Gateway(options) => gateway::compare(&options).await,
         Benchmark::Config(options) => config::compare(&options).await,
         Benchmark::Queue(options) => queue::compare(&options).await,
+        Benchmark::Users(options) => users::measure(&options).await,
         Benchmark::Relay { port, backend } => gateway::relay::serve(port, backend).await,
     }
 }

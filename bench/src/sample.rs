@@ -39,12 +39,16 @@ impl Samples {
         median(self.0.iter().map(metric))
     }
 
+    pub fn p50_micros(&self) -> f64 {
+        self.median(|sample| sample.p50_micros)
+    }
+
     pub fn print_row(&self, name: &str) {
         println!(
             "| {name} | {:.2} | {:.0} | {:.0} | {:.0} | {:.1} | {:.0}% | {} |",
             self.median(|sample| sample.cpu_micros),
             self.median(|sample| sample.per_second),
-            self.median(|sample| sample.p50_micros),
+            self.p50_micros(),
             self.median(|sample| sample.p99_micros),
             self.median(|sample| sample.peak_mib),
             self.median(|sample| sample.busy) * 100.0,

@@ -1,7 +1,6 @@
 //! Measures the config service beside Spring Cloud Config Server and etcd.
 
 mod fan_out;
-mod http;
 mod options;
 mod proto;
 mod push;

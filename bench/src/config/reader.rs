@@ -8,13 +8,12 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::http;
 use super::proto::weft;
 use super::repository::{self, PROFILE, Values};
 use super::server::Server;
 use crate::grpc::{self, Channel, Method};
 use crate::load::Load;
-use crate::message;
+use crate::{http1, message};
 
 #[derive(Clone, Copy)]
 pub enum Protocol {
@@ -39,7 +38,7 @@ pub struct Reader {
 }
 
 enum Connection {
-    Http(http::Connection),
+    Http(http1::Connection),
     Grpc(Box<Method>, Channel),
 }
 
@@ -78,7 +77,7 @@ impl Reader {
     async fn connect(&self) -> Result<Connection> {
         let port = self.port;
         Ok(match self.pattern.protocol {
-            Protocol::Http => Connection::Http(http::Connection::open(port).await?),
+            Protocol::Http => Connection::Http(http1::Connection::open(port).await?),
             Protocol::Grpc => {
                 Connection::Grpc(Method::new(port, weft::GET)?.into(), grpc::connect(port).await?)
             }
@@ -97,7 +96,7 @@ impl Reader {
         let reply = match connection {
             Connection::Http(connection) => {
                 let path = format!("{}/{application}/{}", self.prefix, profiles.join(","));
-                connection.get(&http::request(self.port, &path)).await?
+                connection.get(&http1::request(self.port, &path)).await?
             }
             Connection::Grpc(method, channel) => {
                 method.unary(channel, message::encode(&weft::Query { application, profiles })).await?

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use bytes::Bytes;
 use h2::RecvStream;
 use h2::server::SendResponse;
-use http::header::{CONTENT_TYPE, COOKIE, SET_COOKIE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
 use tokio::net::TcpStream;
 use tokio::task::spawn_local;
@@ -15,10 +15,12 @@ use crate::socket;
 
 pub const UNARY: &str = "/bench.Echo/Unary";
 pub const STREAM: &str = "/bench.Echo/Stream";
-/// Like `UNARY`, and also reports the request id and cookie that arrived, in the two headers below.
+/// Like `UNARY`, and also reports some of the headers that arrived, under the names below.
 pub const INSPECT: &str = "/bench.Echo/Inspect";
 pub const SEEN_ID: &str = "x-seen-request-id";
 pub const SEEN_COOKIE: &str = "x-seen-cookie";
+pub const SEEN_TOKEN: &str = "x-seen-authorization";
+pub const SEEN_USER: &str = "x-seen-user";
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
@@ -65,13 +67,18 @@ async fn answer(
     let mut response = Response::new(());
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/grpc") });
-    if scenario == Scenario::Guarded {
+    if scenario.is_guarded() {
         headers.insert(SET_COOKIE, const { HeaderValue::from_static("visit=7c1e52a9; Path=/; HttpOnly") });
     }
     match request.uri.path() {
         UNARY | STREAM => {}
         INSPECT => {
-            for (sent, seen) in [("x-request-id", SEEN_ID), (COOKIE.as_str(), SEEN_COOKIE)] {
+            for (sent, seen) in [
+                ("x-request-id", SEEN_ID),
+                (COOKIE.as_str(), SEEN_COOKIE),
+                (AUTHORIZATION.as_str(), SEEN_TOKEN),
+                ("x-weft-user", SEEN_USER),
+            ] {
                 if let Some(value) = request.headers.get(sent) {
                     headers.insert(seen, value.clone());
                 }

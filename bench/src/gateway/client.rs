@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use h2::SendStream;
 use h2::client::ResponseFuture;
-use http::header::COOKIE;
+use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::options::Scenario;
@@ -18,21 +18,26 @@ pub struct Client {
     port: u16,
     method: Method,
     keys: Vec<HeaderValue>,
-    next_key: Cell<usize>,
+    tokens: Vec<HeaderValue>,
+    calls: Cell<usize>,
 }
 
 impl Client {
     /// When guarded, calls carry a cookie and one of `keys` API keys in rotation.
     pub fn new(port: u16, path: &str, scenario: Scenario, keys: usize) -> Result<Self> {
         let mut method = Method::new(port, path)?;
-        let keys = match scenario {
-            Scenario::Bare => Vec::new(),
-            Scenario::Guarded => {
-                method.headers.insert(COOKIE, HeaderValue::from_static("visit=7c1e52a9d04b6f38e5a1c7d2"));
-                (0..keys).map(api_key).collect::<Result<_>>()?
-            }
+        let keys = if scenario.is_guarded() {
+            method.headers.insert(COOKIE, HeaderValue::from_static("visit=7c1e52a9d04b6f38e5a1c7d2"));
+            (0..keys).map(api_key).collect::<Result<_>>()?
+        } else {
+            Vec::new()
         };
-        Ok(Self { port, method, keys, next_key: Cell::new(0) })
+        Ok(Self { port, method, keys, tokens: Vec::new(), calls: Cell::new(0) })
+    }
+
+    /// Calls also carry one of these values of `authorization`, in rotation.
+    pub fn with_tokens(self, tokens: &[HeaderValue]) -> Self {
+        Self { tokens: tokens.into(), ..self }
     }
 
     pub async fn connect(&self) -> Result<Channel> {
@@ -41,9 +46,13 @@ impl Client {
 
     pub async fn open(&self, channel: &mut Channel) -> Result<(ResponseFuture, SendStream<Bytes>)> {
         let mut request = self.method.request();
-        if let Some(key) = self.keys.get(self.next_key.get()) {
-            request.headers_mut().insert(const { HeaderName::from_static("x-api-key") }, key.clone());
-            self.next_key.set((self.next_key.get() + 1) % self.keys.len());
+        let call = self.calls.replace(self.calls.get() + 1);
+        for (name, values) in
+            [(const { HeaderName::from_static("x-api-key") }, &self.keys), (AUTHORIZATION, &self.tokens)]
+        {
+            if let Some(turn) = call.checked_rem(values.len()) {
+                request.headers_mut().insert(name, values[turn].clone());
+            }
         }
         grpc::open(channel, request).await
     }

@@ -5,34 +5,44 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::options::{Options, Scenario};
+use super::jwt;
+use super::options::Scenario;
 use super::proxy::Kind;
 use super::shape::Shape;
+use super::trial::Bench;
 use crate::template::{self, Marks};
 
-pub fn prepare(
-    kind: Kind,
-    shape: Shape,
-    options: &Options,
-    dir: &Path,
-    port: u16,
-    backend: u16,
-) -> Result<Vec<String>> {
+pub fn prepare(kind: Kind, shape: Shape, bench: &Bench, dir: &Path, port: u16) -> Result<Vec<String>> {
+    let Bench { options, backend, credentials, .. } = bench;
     let (file, arguments): (_, &[_]) = match kind {
         Kind::Relay => return Ok(vec!["relay".into(), port.to_string(), backend.to_string()]),
-        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge => ("weft.yaml", &["up", "--config"]),
-        Kind::Haproxy => ("haproxy.cfg", &["-db", "-f"]),
+        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge | Kind::WeftHeader | Kind::WeftUser => {
+            ("weft.yaml", &["up", "--config"])
+        }
+        Kind::Haproxy | Kind::HaproxyCached => ("haproxy.cfg", &["-db", "-f"]),
         Kind::Nghttpx => ("nghttpx.conf", &["--conf"]),
         Kind::Nginx => ("nginx.conf", &["-e", "stderr", "-c"]),
         Kind::Envoy => ("envoy.yaml", &["--concurrency", "1", "--disable-hot-restart", "-l", "warn", "-c"]),
     };
-    let guarded = options.scenario == Scenario::Guarded;
-    let marks = [("#bare", !guarded), ("#guarded", guarded), ("#64k", shape == Shape::Large)];
+    let guarded = options.scenario.is_guarded();
+    let marks = [
+        ("#bare", !guarded),
+        ("#guarded", guarded),
+        ("#64k", shape == Shape::Large),
+        ("#jwt", options.scenario == Scenario::Jwt),
+        ("#cached", kind == Kind::HaproxyCached),
+        ("#uncached", kind == Kind::Haproxy && options.scenario == Scenario::Jwt),
+        ("#user", kind == Kind::WeftUser),
+    ];
     let mut text = template::read(file, &marks)?;
     if kind.is_weft() {
         text += &weft_routes(kind.routes(), &marks)?;
     }
+    let shared = credentials.as_ref().map_or(dir, |credentials| credentials.dir.path());
     let text = text
+        .replace("@ISSUER@", jwt::ISSUER)
+        .replace("@AUDIENCE@", jwt::AUDIENCE)
+        .replace("@SHARED@", &shared.to_string_lossy())
         .replace("@PORT@", &port.to_string())
         .replace("@BACKEND@", &backend.to_string())
         .replace("@WORKERS@", &options.workers.to_string())

@@ -1,8 +1,10 @@
 //! Measures the gateway beside other gRPC proxies.
 
-mod backend;
-mod client;
+pub mod backend;
+pub mod client;
 mod config;
+mod credentials;
+mod jwt;
 mod load;
 mod options;
 mod probe;
@@ -14,7 +16,8 @@ mod trial;
 
 use anyhow::{Result, ensure};
 
-pub use self::options::Options;
+use self::credentials::Credentials;
+pub use self::options::{Options, Scenario};
 use self::report::Row;
 use self::trial::Bench;
 use crate::cores::Cores;
@@ -24,7 +27,8 @@ pub async fn compare(options: &Options) -> Result<()> {
     let cores = Cores::claim()?;
 
     report::print_setup(options, &proxies, &cores);
-    let bench = Bench { options, cores, backend: backend::start(options.scenario)? };
+    let credentials = Credentials::prepare(options, &cores).await?;
+    let bench = Bench { options, cores, credentials, backend: backend::start(options.scenario)? };
     let mut failed = 0;
     for shape in options.shapes() {
         let mut rows: Vec<Row> = proxies.iter().map(|proxy| Row::new(proxy.kind)).collect();

@@ -18,7 +18,7 @@ pub struct Options {
     /// Rows to measure, comma-separated [default: all of the scenario]
     #[arg(long, value_enum, value_delimiter = ',')]
     pub only: Vec<Kind>,
-    /// Shapes of load, comma-separated [default: all when bare, 16x16 when guarded]
+    /// Shapes of load, comma-separated [default: all when bare, else 16x16]
     #[arg(long, value_enum, value_delimiter = ',')]
     shapes: Vec<Shape>,
     /// Length of each measured window
@@ -41,6 +41,16 @@ pub enum Scenario {
     Bare,
     /// A quota, a request id, header removal, a breaker and retries
     Guarded,
+    /// Guarded, and each call's RS256 JWT is verified
+    Jwt,
+    /// Guarded, on Weft alone: with and without `auth: user`
+    User,
+}
+
+impl Scenario {
+    pub fn is_guarded(self) -> bool {
+        self != Self::Bare
+    }
 }
 
 impl Options {
@@ -48,7 +58,7 @@ impl Options {
         match self.scenario {
             _ if !self.shapes.is_empty() => self.shapes.clone(),
             Scenario::Bare => Shape::value_variants().to_vec(),
-            Scenario::Guarded => vec![Shape::Multiplexed],
+            _ => vec![Shape::Multiplexed],
         }
     }
 }

@@ -15,7 +15,10 @@ pub enum Kind {
     Weft,
     WeftKeys,
     WeftLarge,
+    WeftHeader,
+    WeftUser,
     Haproxy,
+    HaproxyCached,
     Nghttpx,
     Nginx,
     Envoy,
@@ -24,7 +27,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn is_weft(self) -> bool {
-        matches!(self, Self::Weft | Self::WeftKeys | Self::WeftLarge)
+        matches!(self, Self::Weft | Self::WeftKeys | Self::WeftLarge | Self::WeftHeader | Self::WeftUser)
     }
 
     pub fn is_peer(self) -> bool {
@@ -40,11 +43,23 @@ impl Kind {
         if self == Self::WeftLarge { 1_000 } else { 1 }
     }
 
+    pub fn authenticates(self, scenario: Scenario) -> bool {
+        scenario == Scenario::Jwt || self == Self::WeftUser
+    }
+
+    pub fn gets_tokens(self, scenario: Scenario) -> bool {
+        self.authenticates(scenario) || self == Self::WeftHeader
+    }
+
     fn runs_in(self, scenario: Scenario) -> bool {
         match self {
             Self::WeftKeys | Self::WeftLarge => scenario == Scenario::Guarded,
+            Self::WeftHeader | Self::WeftUser => scenario == Scenario::User,
+            Self::Haproxy | Self::Envoy => scenario != Scenario::User,
+            Self::HaproxyCached => scenario == Scenario::Jwt,
             Self::Nghttpx => scenario == Scenario::Bare,
-            _ => true,
+            Self::Nginx | Self::Relay => matches!(scenario, Scenario::Bare | Scenario::Guarded),
+            Self::Weft => true,
         }
     }
 }
@@ -81,8 +96,10 @@ pub fn select(options: &Options) -> Result<Vec<Proxy>> {
 fn locate(kind: Kind, options: &Options) -> Result<PathBuf> {
     let debian = |package| program::debian(&kind.to_string(), package);
     match kind {
-        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge => program::weft(options.weft.as_deref()),
-        Kind::Haproxy => debian("haproxy"),
+        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge | Kind::WeftHeader | Kind::WeftUser => {
+            program::weft(options.weft.as_deref())
+        }
+        Kind::Haproxy | Kind::HaproxyCached => program::debian("haproxy", "haproxy"),
         Kind::Nghttpx => debian("nghttp2-proxy"),
         Kind::Nginx => debian("nginx"),
         Kind::Envoy => program::find("envoy").context("envoy is not on PATH"),

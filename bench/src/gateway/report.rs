@@ -21,7 +21,7 @@ impl Row {
 pub fn print_setup(options: &Options, proxies: &[Proxy], cores: &Cores) {
     let versions: Vec<_> = proxies
         .iter()
-        .filter(|proxy| proxy.kind == Kind::Weft || proxy.kind.is_peer())
+        .filter(|proxy| proxy.kind == Kind::Weft || proxy.kind.is_peer() && proxy.kind != Kind::HaproxyCached)
         .map(|proxy| format!("{} {}", proxy.kind, proxy.version().as_deref().unwrap_or("(unknown)")))
         .collect();
 
@@ -53,8 +53,12 @@ pub fn print_table(shape: Shape, rows: &[Row]) {
     let Some(weft) = rows.iter().find(|row| row.kind == Kind::Weft) else { return };
     let peers: Vec<_> = rows.iter().filter(|row| row.kind.is_peer()).collect();
     print_ratios(weft, "the best peer", &peers);
-    for scaled in rows.iter().filter(|row| row.kind.keys() > 1) {
-        print_ratios(scaled, "weft", &[weft]);
+    let built_in: Vec<_> = peers.iter().copied().filter(|row| row.kind != Kind::HaproxyCached).collect();
+    if built_in.len() < peers.len() {
+        print_ratios(weft, "the best peer but haproxy-cached", &built_in);
+    }
+    for variant in rows.iter().filter(|row| row.kind.is_weft() && row.kind != Kind::Weft) {
+        print_ratios(variant, "weft", &[weft]);
     }
 }
 

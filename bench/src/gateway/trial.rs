@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
 use super::client::Client;
+use super::credentials::Credentials;
 use super::options::{Options, Scenario};
 use super::proxy::{Kind, Proxy};
 use super::shape::Shape;
@@ -22,6 +23,7 @@ const KEYS_DEADLINE: Duration = Duration::from_secs(30);
 pub struct Bench<'a> {
     pub options: &'a Options,
     pub cores: Cores,
+    pub credentials: Option<Credentials>,
     pub backend: u16,
 }
 
@@ -31,7 +33,7 @@ impl Bench<'_> {
         let dir = process::scratch()?;
         let log = dir.path().join("log");
         let port = socket::free_port()?;
-        let arguments = config::prepare(kind, shape, self.options, dir.path(), port, self.backend)?;
+        let arguments = config::prepare(kind, shape, self, dir.path(), port)?;
         let cores = self.cores.for_server(if kind.is_weft() { self.options.workers } else { 1 });
 
         let mut process = Process::start(&proxy.program, &arguments, &cores, &log)?;
@@ -41,16 +43,22 @@ impl Bench<'_> {
 
     async fn measure(&self, process: &mut Process, kind: Kind, shape: Shape, port: u16) -> Result<Sample> {
         let scenario = self.options.scenario;
-        let reply = probe::first_reply(process, port, scenario).await?;
-        if scenario == Scenario::Guarded && kind != Kind::Relay {
+        let credentials = self.credentials.as_ref().filter(|_| kind.gets_tokens(scenario));
+        let tokens = credentials.map_or(&[][..], |credentials| &credentials.tokens);
+        let reply = probe::first_reply(process, port, scenario, tokens).await?;
+        if scenario.is_guarded() && kind != Kind::Relay {
             probe::ensure_guarded(&reply)?;
+        }
+        if let Some(credentials) = credentials.filter(|_| kind.authenticates(scenario)) {
+            probe::ensure_authenticated(&reply, port, credentials).await?;
         }
         if kind.keys() > 1 {
             use_every_key(port, kind.keys()).await?;
         }
 
         let path = if shape == Shape::Stream { backend::STREAM } else { backend::UNARY };
-        let mut load = load::start(Client::new(port, path, scenario, kind.keys())?, shape).await?;
+        let mut load =
+            load::start(Client::new(port, path, scenario, kind.keys())?.with_tokens(tokens), shape).await?;
         sleep(WARM_UP).await;
         let sample = load.window(process, self.options.window).await?;
         load.finish().await;
