@@ -27,7 +27,8 @@ pub(crate) struct UserRelay {
 }
 
 pub(crate) fn is_for_users(path: &str) -> bool {
-    path.strip_prefix(PREFIX).is_some_and(|method| method.bytes().all(|byte| byte.is_ascii_alphabetic()))
+    path.strip_prefix(PREFIX)
+        .is_some_and(|method| !method.is_empty() && method.bytes().all(|byte| byte.is_ascii_alphabetic()))
 }
 
 impl UserRelay {

@@ -34,8 +34,15 @@ const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 pub(crate) struct Jwt {
     pub(super) settings: JwtSettings,
     state: RwLock<State>,
-    /// When the last load ended, and whether it worked.
-    loading: Mutex<Option<(Instant, bool)>>,
+    /// The last load. One that is under way holds the lock.
+    loading: Arc<Mutex<Option<Load>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Load {
+    began: Instant,
+    ended: Instant,
+    has_worked: bool,
 }
 
 /// Each grant's note is the key that signed it.
@@ -56,7 +63,7 @@ fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
 
 impl Jwt {
     pub(super) fn start(settings: JwtSettings) -> Arc<Self> {
-        let jwt = Arc::new(Self { settings, state: RwLock::default(), loading: Mutex::default() });
+        let jwt = Arc::new(Self { settings, state: RwLock::default(), loading: Arc::default() });
         tokio::spawn(maintain(Arc::downgrade(&jwt)));
         jwt
     }
@@ -65,7 +72,7 @@ impl Jwt {
         self.state.read().grants.get(token, now).map(|(grant, _)| grant.clone())
     }
 
-    pub(super) async fn verify(&self, token: &[u8]) -> Result<Arc<Grant>, Error> {
+    pub(super) async fn verify(self: &Arc<Self>, token: &[u8]) -> Result<Arc<Grant>, Error> {
         let header = Some(token)
             .filter(|token| token.len() <= MAX_TOKEN_BYTES)
             .and_then(|token| jsonwebtoken::decode_header(token).ok());
@@ -78,7 +85,7 @@ impl Jwt {
             self.load(Instant::now()).await;
         }
         let mut cause = match self.state.read().keys.is_empty() {
-            true => ErrorKind::BackendFailed.because("the gateway cannot get the issuer's keys"),
+            true => ErrorKind::BackendFailed.because("the gateway has no keys of the issuer"),
             false => refusal("the token is not signed by a key of the issuer"),
         };
         let mut validation = Validation::new(header.alg);
@@ -96,6 +103,7 @@ impl Jwt {
                 Err(JwtError::InvalidIssuer) => refusal("the token is from another issuer"),
                 Err(JwtError::InvalidAudience) => refusal("the token is for another audience"),
                 Err(JwtError::MissingRequiredClaim(_)) => refusal("the token lacks one of exp, iss and aud"),
+                Err(JwtError::InvalidClaimFormat(_)) => refusal("one of the token's claims is malformed"),
                 Err(_) => cause,
             };
         }
@@ -137,25 +145,28 @@ impl Jwt {
     }
 
     /// Loads the keys, unless that has been done since `wanted`. A failure keeps the last ones.
-    async fn load(&self, wanted: Instant) {
-        let mut last = self.loading.lock().await;
+    async fn load(self: &Arc<Self>, wanted: Instant) {
+        let mut last = self.loading.clone().lock_owned().await;
         match *last {
-            Some((loaded, _)) if loaded >= wanted => return,
-            Some((loaded, _)) => time::sleep_until(loaded + TICK).await,
+            // A load that began earlier can have missed a new key. After a failure, nobody waits for a second.
+            Some(load) if wanted <= if load.has_worked { load.began } else { load.ended } => return,
+            Some(load) => time::sleep_until(load.ended + TICK).await,
             None => {}
         }
-        // A caller who hangs up during the load has used the turn too.
-        let was_working = last.is_none_or(|(_, worked)| worked);
-        *last = Some((Instant::now(), was_working));
-        let keys = keys::load(&self.settings).await;
-        *last = Some((Instant::now(), keys.is_ok()));
-        match keys {
-            Ok(keys) => self.take_keys(keys.into_iter().map(Arc::new).collect()),
-            Err(cause) if was_working => {
-                tracing::error!(issuer = self.settings.issuer, cause, "cannot load an issuer's keys")
+        // Apart, so that callers who hang up cannot keep every load from ending.
+        let jwt = self.clone();
+        let load = tokio::spawn(async move {
+            let (began, keys) = (Instant::now(), keys::load(&jwt.settings).await);
+            let before = last.replace(Load { began, ended: Instant::now(), has_worked: keys.is_ok() });
+            match keys {
+                Ok(keys) => jwt.take_keys(keys.into_iter().map(Arc::new).collect()),
+                Err(cause) if before.is_none_or(|load| load.has_worked) => {
+                    tracing::error!(issuer = jwt.settings.issuer, cause, "cannot load an issuer's keys")
+                }
+                Err(_) => {}
             }
-            Err(_) => {}
-        }
+        });
+        let _ = load.await;
     }
 
     fn take_keys(&self, keys: Vec<Arc<Key>>) {
@@ -185,7 +196,7 @@ async fn maintain(jwt: Weak<Jwt>) {
         if jwt
             .loading
             .try_lock()
-            .is_ok_and(|last| last.is_none_or(|(loaded, worked)| loaded + interval(worked) <= now))
+            .is_ok_and(|last| last.is_none_or(|load| load.ended + interval(load.has_worked) <= now))
         {
             // Apart, so that a slow issuer keeps no expired token's streams alive.
             let jwt = jwt.clone();

@@ -65,9 +65,6 @@ fn parse(bytes: &[u8]) -> Result<Vec<Key>, String> {
         Some(Key { decoding: DecodingKey::from_jwk(&jwk).ok().filter(|_| is_for_signing && is_public)?, jwk })
     };
     let keys = Vec::from_iter(set.keys.into_iter().flat_map(serde_json::from_value).filter_map(usable));
-    if (1..=MAX_KEYS).contains(&keys.len()) {
-        Ok(keys)
-    } else {
-        Err(format!("expected 1 to {MAX_KEYS} public signing keys"))
-    }
+    // An empty set is no failure, or an issuer could not withdraw its last key.
+    if keys.len() <= MAX_KEYS { Ok(keys) } else { Err(format!("more than {MAX_KEYS} public signing keys")) }
 }

@@ -64,9 +64,12 @@ impl Auth {
             return Err("auth.jwt: issuer, audience and algorithms cannot be empty".to_owned());
         }
         match &jwt.jwks {
-            KeySource::File(path) => {
-                crate::auth::read_key_file(path).map(drop).map_err(|cause| format!("auth.jwt.jwks: {cause}"))
-            }
+            KeySource::File(path) => match crate::auth::read_key_file(path) {
+                Ok(keys) if keys.is_empty() => {
+                    Err(format!("auth.jwt.jwks: {}: no public signing key", path.display()))
+                }
+                read => read.map(drop).map_err(|cause| format!("auth.jwt.jwks: {cause}")),
+            },
             KeySource::Url(_) => Ok(()),
         }
     }

@@ -32,6 +32,8 @@ const TRUST: Duration = Duration::from_secs(60);
 const SILENCE: Duration = Duration::from_secs(4);
 const RECONNECT: Duration = Duration::from_millis(200);
 const SWEEP: Duration = Duration::from_secs(1);
+/// What was verified in the same tick as a revocation stays in doubt, so the clock must move between sweeps.
+const SHORTEST_REST: Duration = Duration::from_millis(1);
 const VERIFY_TIME: Duration = Duration::from_secs(5);
 /// So that a flood of made-up tokens cannot swamp the user service.
 const AT_ONCE: usize = 64;
@@ -100,12 +102,16 @@ impl Logins {
     }
 
     pub(super) async fn verify(&self, token: &[u8]) -> Result<Arc<Grant>, Error> {
+        self.verify_after(self.turns.acquire(), token).await
+    }
+
+    async fn verify_after(&self, turn: impl Future, token: &[u8]) -> Result<Arc<Grant>, Error> {
         let text = str::from_utf8(token)
             .ok()
             .filter(|text| text.starts_with(LOGIN_PREFIX) && text.len() <= MAX_TOKEN_BYTES);
         let request = VerifyLoginRequest { token: text.ok_or_else(ended)?.to_owned() };
         let ask = async {
-            let _turn = self.turns.acquire().await;
+            let _turn = turn.await;
             // A burst on one token asks once for each turn, and not once for each call.
             if let Some(grant) = self.known(token, Instant::now()) {
                 return Ok(grant);
@@ -173,7 +179,8 @@ impl Logins {
         }
         let in_use = doubtful.into_iter().filter(|(.., is_in_use)| *is_in_use);
         let verify_again = stream::iter(in_use).for_each_concurrent(AT_ONCE / 2, async |(token, ..)| {
-            if let Err(cause) = self.verify(&token).await {
+            // Out of turn, so that a flood of made-up tokens neither spares a stream nor ends one.
+            if let Err(cause) = self.verify_after(std::future::ready(()), &token).await {
                 self.state.write().grants.end(&token, || cause);
             }
         });
@@ -209,7 +216,7 @@ async fn run(logins: Weak<Logins>, mut client: LoginServiceClient<Control>) {
             logins.sweep().await;
             drop(logins);
             // With many logins and constant changes, sweeping takes at most a fifth of a core.
-            time::sleep((4 * started.elapsed()).min(RECONNECT)).await;
+            time::sleep((4 * started.elapsed()).clamp(SHORTEST_REST, RECONNECT)).await;
         }
     };
     tokio::join!(watching, sweeping);
@@ -232,3 +239,6 @@ async fn watch(
         *is_up = true;
     }
 }
+
+#[cfg(test)]
+mod tests;
