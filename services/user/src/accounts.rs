@@ -173,16 +173,18 @@ impl Users {
         Ok(rows.into_iter().zip(contacts).map(show).collect())
     }
 
-    pub(crate) async fn update(&self, name: &Username, details: Details) -> Result<Row, Error> {
+    pub(crate) async fn update(&self, seen: &Row, details: Details) -> Result<Row, Error> {
         let new_name = details.display_name.as_deref().map(display_name).transpose()?;
         let mail = details.mail.map(|text| Contact::Mail.check(&text)).transpose()?;
         let phone = details.phone.map(|text| Contact::Phone.check(&text)).transpose()?;
-        let sealer = self.sealer_if(mail.is_some() || phone.is_some()).await?;
+        // Clearing what is not there takes no key.
+        let is_change = |text: &String| !text.is_empty() || !seen.sealed.key_id.is_empty();
+        let sealer = self.sealer_if(mail.iter().chain(&phone).any(is_change)).await?;
         let change = |row: &mut Row| {
             row.display_name = new_name.unwrap_or_else(|| row.display_name.clone());
             sealer.as_ref().map_or(Ok(()), |sealer| self.reseal(row, sealer, [mail, phone]))
         };
-        self.edit(name, Effect::Quiet, sealer.as_ref(), change).await
+        self.edit(&seen.username, Effect::Quiet, sealer.as_ref(), change).await
     }
 
     /// Puts the row's mail and phone, or these in their place, under the active key.

@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use sha2::{Digest, Sha256};
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, AssertSqlSafe};
 use tokio::time;
 use weft_proto::{Error, ErrorKind, relay::LOGIN_PREFIX};
 use weft_store::StoreError;
@@ -127,22 +127,23 @@ impl Users {
 
     /// Removes the logins and the counts of guesses whose time is over.
     pub(crate) async fn sweep(&self) {
-        const STATEMENTS: [&str; 2] = [
-            "DELETE FROM user_logins WHERE fingerprint IN (SELECT fingerprint FROM user_logins WHERE expires < $1 LIMIT 1000)",
-            "DELETE FROM user_guesses WHERE ends < $1 AND subject IN (SELECT subject FROM user_guesses WHERE ends < $1 LIMIT 1000)",
-        ];
         loop {
             time::sleep(SWEEP).await;
-            for sql in STATEMENTS {
-                while self.delete_some(sql).await.is_ok_and(|count| count > 0) {}
+            for table in [["user_logins", "fingerprint", "expires"], ["user_guesses", "subject", "ends"]] {
+                while self.delete_some(table).await.is_ok_and(|count| count > 0) {}
             }
         }
     }
 
-    async fn delete_some(&self, sql: &'static str) -> Result<u64, StoreError> {
+    async fn delete_some(&self, [table, key, end]: [&str; 3]) -> Result<u64, StoreError> {
+        // It takes rows in no order, so waiting for one could deadlock with a login or a guess.
+        let lock = if self.database.is_postgres() { "FOR UPDATE SKIP LOCKED" } else { "" };
+        let sql = format!(
+            "DELETE FROM {table} WHERE {key} IN (SELECT {key} FROM {table} WHERE {end} < $1 LIMIT 1000 {lock})"
+        );
         let delete = async |connection: &mut AnyConnection| {
             let now = self.database.now(connection).await?;
-            Ok(sqlx::query(sql).bind(now).execute(connection).await?.rows_affected())
+            Ok(sqlx::query(AssertSqlSafe(sql)).bind(now).execute(connection).await?.rows_affected())
         };
         self.database.transact(delete).await
     }

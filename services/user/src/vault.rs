@@ -86,9 +86,14 @@ impl Vault {
                 ring.open(&sealed.key_id, &context(user_id, contact), bytes)
                     .map(|text| String::from_utf8_lossy(&text).into_owned())
             };
-            Ok([open(Contact::Mail, &sealed.mail)?, open(Contact::Phone, &sealed.phone)?])
+            // One such row stops a listing and a re-encryption, so the log says which it is.
+            let refuse = |error: KeyError| unusable(format_args!("the user with the id {user_id}: {error}"));
+            Ok([
+                open(Contact::Mail, &sealed.mail).map_err(refuse)?,
+                open(Contact::Phone, &sealed.phone).map_err(refuse)?,
+            ])
         };
-        rows.map(unseal).collect::<Result<_, KeyError>>().map_err(unusable)
+        rows.map(unseal).collect()
     }
 
     pub(crate) async fn sealer(&self) -> Result<Sealer<'_>, Error> {

@@ -110,8 +110,8 @@ impl UserService for Face {
     async fn update_user(&self, request: Request<UpdateUserRequest>) -> Reply<UpdateUserResponse> {
         let (visitor, UpdateUserRequest { user, update_mask }) = Visitor::of(request)?;
         let user = user.unwrap_or_default();
-        let name = visitor.account(&self.0, &user.username).await?.username;
-        let row = self.0.update(&name, details(user, update_mask)?).await?;
+        let seen = visitor.account(&self.0, &user.username).await?;
+        let row = self.0.update(&seen, details(user, update_mask)?).await?;
         Ok(Response::new(UpdateUserResponse { user: self.0.show(vec![row], !visitor.is_admin)?.pop() }))
     }
 
