@@ -7,12 +7,12 @@ use tonic::{Request, client::Grpc};
 use tonic_prost::ProstCodec;
 use weft_proto::discovery::discovery_service_client::DiscoveryServiceClient;
 
-use crate::support::*;
+use crate::{config::support::Caller, support::*, users::support::Person};
 
 const KINDS: [&str; 4] = ["admin", "gateway", "reader", "service"];
 const RESOLVE: &str = "/weft.discovery.v1.DiscoveryService/Resolve";
 
-/// Every method, with the kinds of token that may call it.
+/// Every method, with the kinds of token that may call it. `user` is a login.
 const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.admin.v1.AdminService/CreateToken", &["admin"]),
     ("/weft.admin.v1.AdminService/ListTokens", &["admin"]),
@@ -62,7 +62,48 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.queue.v1.DelayQueueService/Stats", &["admin", "service"]),
     ("/weft.queue.v1.DelayQueueService/Pause", &["admin", "service"]),
     ("/weft.queue.v1.DelayQueueService/Resume", &["admin", "service"]),
+    ("/weft.user.v1.UserService/CheckUsername", &["admin", "gateway"]),
+    ("/weft.user.v1.UserService/Register", &["admin", "gateway"]),
+    ("/weft.user.v1.UserService/Login", &["admin", "gateway"]),
+    ("/weft.user.v1.LoginService/VerifyLogin", &["admin", "gateway"]),
+    ("/weft.user.v1.LoginService/WatchRevocations", &["admin", "gateway"]),
+    ("/weft.user.v1.UserAdminService/CreateUser", &["admin"]),
+    ("/weft.user.v1.UserAdminService/ListUsers", &["admin"]),
+    ("/weft.user.v1.UserAdminService/SetRoles", &["admin"]),
+    ("/weft.user.v1.UserAdminService/SetDisabled", &["admin"]),
+    ("/weft.user.v1.UserAdminService/ResetPassword", &["admin"]),
+    ("/weft.user.v1.UserAdminService/Reencrypt", &["admin"]),
+    ("/weft.user.v1.UserService/GetUser", &["admin", "user"]),
+    ("/weft.user.v1.UserService/UpdateUser", &["admin", "user"]),
+    ("/weft.user.v1.UserService/DeleteUser", &["admin", "user"]),
+    ("/weft.user.v1.UserService/CheckLogin", &["user"]),
+    ("/weft.user.v1.UserService/ChangePassword", &["user"]),
+    ("/weft.user.v1.UserService/Logout", &["user"]),
 ];
+
+/// Every kind of path under `/config/`. The service's token is that of the application `service`.
+const CONFIG_PATHS: &[(&str, &str, &[&str])] = &[
+    ("GET", "service/default", READ_CONFIG),
+    ("HEAD", "service/default", READ_CONFIG),
+    ("GET", "service/default/main", READ_CONFIG),
+    ("GET", "service-default.yml", READ_CONFIG),
+    ("GET", "service-default.yaml", READ_CONFIG),
+    ("GET", "service-default.json", READ_CONFIG),
+    ("GET", "service-default.properties", READ_CONFIG),
+    ("GET", "main/service-default.yml", READ_CONFIG),
+    ("GET", "service/default/main/notes.txt", READ_CONFIG),
+    ("GET", "service/default/notes.txt?useDefaultLabel", READ_CONFIG),
+    ("GET", "weft-gateway/default", &["admin", "gateway"]),
+    ("GET", "encrypt/status", &["admin", "gateway", "service"]),
+    ("POST", "encrypt", &["admin"]),
+    ("POST", "encrypt/service", &["admin", "service"]),
+    ("POST", "encrypt/service/default", &["admin", "service"]),
+    ("POST", "decrypt", &["admin"]),
+    ("POST", "decrypt/service", &["admin"]),
+    ("POST", "decrypt/service/default", &["admin"]),
+    ("POST", "monitor", &KINDS),
+];
+const READ_CONFIG: &[&str] = &["admin", "service"];
 
 async fn create_token(weft: &Weft, name: &str, kind: &str) -> String {
     weft.run(&["tokens", "create", name, "--kind", kind]).await.success().trim().to_owned()
@@ -96,18 +137,77 @@ async fn every_method_admits_exactly_the_kinds_of_token_in_the_table() {
     );
 
     let weft = Weft::guarded().await;
-    let tokens = one_of_each_kind(&weft).await;
+    let (tokens, alice) = (one_of_each_kind(&weft).await, Person::at(weft.gateway).join("alice").await);
     for (path, allowed) in ALLOWED {
-        let on_admin_port = path.starts_with("/weft.admin.");
+        let (on_admin_port, is_for_users) =
+            (path.starts_with("/weft.admin."), path.starts_with("/weft.user.v1.UserService/"));
+        let needs_login = allowed.contains(&"user");
         for (port, is_served) in [(weft.mesh, true), (weft.admin, on_admin_port), (weft.gateway, false)] {
-            let expect = |refusal| if is_served { refusal } else { Some(ErrorKind::NoRoute) };
-            for token in [None, Some("not-a-token")] {
-                let expected = expect(Some(ErrorKind::Unauthenticated));
+            // Through the gateway only a login counts, and an admin is a stranger like any other.
+            let expect = |refusal, is_login: bool| match port == weft.gateway && is_for_users {
+                true => (needs_login && !is_login).then_some(ErrorKind::Unauthenticated),
+                false if is_served => refusal,
+                false => Some(ErrorKind::NoRoute),
+            };
+            for token in [None, Some("not-a-token"), Some("weftu_not-a-login")] {
+                let expected = expect(Some(ErrorKind::Unauthenticated), false);
                 assert_eq!(turned_away(port, path, token).await, expected, "{path} with {token:?}");
             }
             for (kind, token) in &tokens {
-                let expected = expect((!allowed.contains(kind)).then_some(ErrorKind::Forbidden));
-                assert_eq!(turned_away(port, path, Some(token)).await, expected, "{path} as {kind}");
+                let refusal = match *kind {
+                    _ if allowed.contains(kind) => None,
+                    // They pass the door, to speak for a user, but bring no login.
+                    "admin" | "gateway" if needs_login => Some(ErrorKind::Unauthenticated),
+                    _ => Some(ErrorKind::Forbidden),
+                };
+                assert_eq!(
+                    turned_away(port, path, Some(token)).await,
+                    expect(refusal, false),
+                    "{path} as {kind}"
+                );
+            }
+            let user = if path.ends_with("/Logout") { alice.log_in("alice").await } else { alice.clone() };
+            let expected = expect((!needs_login).then_some(ErrorKind::Unauthenticated), true);
+            assert_eq!(turned_away(port, path, Some(user.token())).await, expected, "{path} as a user");
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_http_path_admits_exactly_the_kinds_of_token_in_the_table() {
+    let weft = Weft::guarded().await;
+    let alice = Person::at(weft.gateway).join("alice").await;
+    let known = one_of_each_kind(&weft).await.into_iter().map(|(kind, token)| (Some(kind), Some(token)));
+    let strangers =
+        [None, Some("not-a-token"), Some(alice.token())].map(|token| (None, token.map(String::from)));
+    for (kind, token) in known.chain(strangers) {
+        let bearer = token.as_ref().map(|token| format!("Bearer {token}"));
+        let headers = Vec::from_iter(bearer.as_deref().map(|bearer| ("authorization", bearer)));
+        let refusal =
+            |allowed: &[&str]| kind.map_or(Some(401), |kind| (!allowed.contains(&kind)).then_some(403));
+        for port in [weft.mesh, weft.admin, weft.gateway] {
+            for (method, path, allowed) in CONFIG_PATHS {
+                let as_basic = Caller { mesh: port, token: token.clone() }.send(method, path, &[], "x").await;
+                let as_bearer = Caller { mesh: port, token: None }.send(method, path, &headers, "x").await;
+                for (status, body) in [as_basic, as_bearer] {
+                    let place = format!("{method} {path} at {port} as {kind:?}: {body}");
+                    match port == weft.mesh {
+                        true => assert_eq!(
+                            matches!(status, 401 | 403).then_some(status),
+                            refusal(allowed),
+                            "{place}"
+                        ),
+                        false => assert_eq!(status, 404, "{place}"),
+                    }
+                }
+            }
+            let metrics = if port == weft.admin { refusal(&["admin", "reader"]).unwrap_or(200) } else { 404 };
+            for (path, status) in [("/metrics", metrics), ("/healthz", 200), ("/readyz", 200), ("/", 404)] {
+                assert_eq!(
+                    http_get(port, path, &headers).await.status(),
+                    status,
+                    "{path} at {port} as {kind:?}"
+                );
             }
         }
     }

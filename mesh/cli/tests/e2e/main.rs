@@ -37,4 +37,5 @@ mod support;
 mod timeouts;
 mod turnover;
 mod unstable;
+mod users;
 mod watch;

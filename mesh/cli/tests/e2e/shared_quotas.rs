@@ -8,14 +8,14 @@ use tokio::io::AsyncWriteExt;
 
 use crate::{filters::route_with, quotas::allowed_of, support::*};
 
-struct Redis {
-    process: Process,
-    port: ClosedPort,
+pub struct Redis {
+    pub process: Process,
+    pub port: ClosedPort,
     folder: TempDir,
 }
 
 impl Redis {
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         let (port, folder) = (ClosedPort::at(ANY_PORT), TempDir::new().unwrap());
         Self { process: Self::launch(&port, &folder).await, port, folder }
     }
@@ -29,16 +29,21 @@ impl Redis {
     }
 
     /// It comes back empty.
-    async fn restart(&mut self) {
+    pub async fn restart(&mut self) {
         self.process.kill();
         self.process = Self::launch(&self.port, &self.folder).await;
     }
 
+    /// The raw replies to inline commands.
+    pub async fn ask(&self, commands: &str) -> String {
+        let mut stream = connect(self.port.address()).await;
+        stream.write_all(format!("{commands}\r\nQUIT\r\n").as_bytes()).await.unwrap();
+        String::from_utf8_lossy(&until_closed(&mut stream).await).into_owned()
+    }
+
     /// The scripts that it has run: one for each round trip of a gateway.
     async fn round_trips(&self) -> usize {
-        let mut stream = connect(self.port.address()).await;
-        stream.write_all(b"INFO commandstats\r\nQUIT\r\n").await.unwrap();
-        let stats = String::from_utf8(until_closed(&mut stream).await).unwrap();
+        let stats = self.ask("INFO commandstats").await;
         let scripts = stats.lines().filter(|line| line.starts_with("cmdstat_eval"));
         scripts.map(|line| line.split(['=', ',']).nth(1).unwrap().parse::<usize>().unwrap()).sum()
     }

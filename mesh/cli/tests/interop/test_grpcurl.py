@@ -1,11 +1,14 @@
 """grpcurl, with no proto files, against `weft up --demo`."""
 
+import json
+
 import pytest
 
-from harness import Weft, call, described, failing_call, grpcurl, listed, wait_for
+from harness import Weft, call, described, failing_call, grpcurl, listed, output_of, wait_for
 
 ECHO = "demo.v1.EchoService"
 DISCOVERY = "weft.discovery.v1.DiscoveryService"
+USERS = "weft.user.v1.UserService"
 STANDARD = {
     "grpc.health.v1.Health",
     "grpc.reflection.v1.ServerReflection",
@@ -40,10 +43,11 @@ def test_bidirectional_stream(demo):
     assert call(demo.gateway, f"{ECHO}/Chat", *messages) == messages
 
 
-def test_the_gateway_lists_exposed_services_and_none_of_the_mesh(demo):
-    assert listed(demo.gateway) == {ECHO, *STANDARD}
+def test_the_gateway_lists_exposed_services_the_user_service_and_none_of_the_mesh(demo):
+    assert listed(demo.gateway) == {ECHO, USERS, *STANDARD}
     assert listed(demo.gateway, ECHO) == {f"{ECHO}.{name}" for name in ("Echo", "Repeat", "Collect", "Chat")}
-    assert grpcurl(demo.gateway, "describe", DISCOVERY).returncode != 0
+    for hidden in (DISCOVERY, "weft.user.v1.UserAdminService", "weft.user.v1.LoginService"):
+        assert grpcurl(demo.gateway, "describe", hidden).returncode != 0
 
 
 def test_describe_shows_methods_and_messages(demo):
@@ -87,6 +91,25 @@ def test_an_error_of_the_gateway_has_readable_details(processes):
     wait_for("a refusal", lambda: grpcurl(weft.gateway, f"{ECHO}/Echo").returncode != 0)
     _, status = failing_call(weft.gateway, f"{ECHO}/Echo", {})
     assert_details(status, reason="NO_INSTANCE", code="C0112")
+
+
+def test_a_user_registers_logs_in_and_reads_and_deletes_the_account(demo):
+    login = {"username": "alice", "password": "correct horse"}
+    contacts = {"mail": "alice@example.com", "phone": "13800138000"}
+    [registered] = call(demo.gateway, f"{USERS}/Register", login | contacts)
+    assert registered["user"].items() >= {"username": "alice", **contacts}.items()
+
+    [reply] = call(demo.gateway, f"{USERS}/Login", login)
+    as_alice = ("-H", f"authorization: Bearer {reply['token']}", "-d", '{"username": "alice"}', demo.gateway)
+    assert json.loads(output_of(*as_alice, f"{USERS}/GetUser")) == registered
+    assert json.loads(output_of(*as_alice, f"{USERS}/DeleteUser")) == {}
+    assert_details(failing_call(demo.gateway, f"{USERS}/Login", login)[1], reason="LOGIN_FAILED", code="A0200")
+
+
+@pytest.mark.parametrize("method", ["GetUser", "DeleteUser"])
+def test_an_account_needs_a_login(demo, method):
+    _, status = failing_call(demo.gateway, f"{USERS}/{method}", {"username": "alice"})
+    assert_details(status, reason="UNAUTHENTICATED", code="A0300")
 
 
 def assert_details(status, *, reason, code):

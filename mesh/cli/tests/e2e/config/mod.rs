@@ -17,5 +17,5 @@ mod publishing;
 mod refreshing;
 mod replicas;
 mod secrets;
-mod support;
+pub mod support;
 mod watching;

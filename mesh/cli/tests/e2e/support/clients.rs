@@ -160,6 +160,11 @@ impl Chat {
         assert_eq!(soon(self.replies.message()).await.unwrap().unwrap().message, message);
     }
 
+    /// Waits for the error that ends it.
+    pub async fn error(mut self) -> ErrorKind {
+        error_kind(soon(self.replies.message()).await)
+    }
+
     /// Half-closes it. It must end with OK.
     pub async fn finish(mut self) {
         drop(self.requests);

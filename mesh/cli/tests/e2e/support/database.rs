@@ -27,6 +27,10 @@ impl Postgres {
         format!("database: {:?}\n", self.url)
     }
 
+    pub async fn connect(&self) -> PgConnection {
+        PgConnection::connect(&self.url).await.unwrap()
+    }
+
     /// The same database, behind a relay that can be paused.
     pub async fn relayed(&self) -> (Self, Relay) {
         let server: PgConnectOptions = self.url.parse().unwrap();

@@ -55,7 +55,7 @@ impl Reflection {
         names
     }
 
-    /// Waits until it lists exactly these, besides health and reflection.
+    /// Waits until it lists exactly these, besides health, reflection and `UserService`.
     pub async fn lists(self, services: &[&str]) {
         let is_plumbing = |name: &&String| {
             name.starts_with("grpc.health.")
