@@ -97,3 +97,23 @@ async fn an_unknown_user_looks_like_a_wrong_password_and_is_throttled_alike() {
         assert_eq!(error_kind(visitor.try_log_in(name, password).await), ErrorKind::OverQuota, "{name}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn five_hundred_logins_at_once_take_bounded_memory_and_hold_up_nobody_else() {
+    let backend = Backend::start("a");
+    let weft = Weft::up(&route_to(&backend, "auth: user")).await;
+    let (alice, mut flood) = (weft.visitor().join("alice").await, tokio::task::JoinSet::new());
+    let before = weft.process.peak_memory();
+    for visitor in (0..10).flat_map(|_| std::iter::repeat_n(weft.visitor(), 50)) {
+        flood.spawn(async move { visitor.log_in("alice").await });
+    }
+    for _ in 0..20 {
+        soon(flood.join_next()).await.unwrap().unwrap();
+        alice.seen_as().await.unwrap();
+    }
+    Person::elsewhere(weft.gateway).log_in("alice").await;
+    assert!(weft.metric(r#"weft_user_logins_total{result="ok"}"#).await < 400.0, "the others had to wait");
+    // All at once would take 9,500 MiB.
+    assert!(weft.process.peak_memory() < before + 300, "{} MiB", weft.process.peak_memory());
+}

@@ -162,8 +162,20 @@ async fn without_keys_there_are_users_but_no_mails_or_phones() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL: run scripts/check servers"]
+async fn only_the_first_start_sets_the_count_of_partitions() {
+    let database = Postgres::create().await;
+    for count in [4, 8] {
+        let _weft = Weft::up(&format!("{}user: {{partitions: {count}}}", database.settings())).await;
+        let tables =
+            sqlx::query_scalar::<_, i64>("SELECT count(*) FROM pg_tables WHERE tablename ~ '^users_[0-9]+$'");
+        assert_eq!(tables.fetch_one(&mut database.connect().await).await.unwrap(), 4);
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL, and takes a minute: run scripts/check servers"]
-async fn in_a_minute_a_replica_without_its_database_stops_honouring_logins_and_another_sweeps() {
+async fn a_cut_off_replica_honours_logins_for_a_minute_in_which_another_sweeps() {
     let (backend, database) = (Backend::start("a"), Postgres::create().await);
     let (relayed, relay) = database.relayed().await;
     let route = route_to(&backend, "auth: user");

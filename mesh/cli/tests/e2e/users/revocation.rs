@@ -117,3 +117,17 @@ async fn without_the_user_service_known_logins_go_on_and_others_are_unavailable(
     assert_eq!(chat.error().await, ErrorKind::Unauthenticated);
     eventually("the backend's call ends", async || backend.in_flight() == 0).await;
 }
+
+#[tokio::test]
+async fn one_login_more_than_1000_ends_the_oldest() {
+    let (backend, weft, edge) = two_gateways().await;
+    let oldest = weft.visitor().join("alice").await;
+    weft.sql(
+        "WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < 998)
+        INSERT INTO user_logins SELECT n, username, expires + 1 FROM user_logins, copies",
+    )
+    .await;
+    let newer = oldest.log_in("alice").await;
+    ends_everywhere(&backend, [&weft, &edge], &oldest, oldest.log_in("alice")).await;
+    newer.check_login().await.unwrap();
+}
