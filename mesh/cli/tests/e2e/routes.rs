@@ -169,8 +169,14 @@ async fn what_is_not_exposed_stays_hidden() {
     reflection.lists(&["shop.Orders"]).await;
     for path in [ECHO, "/grpc.channelz.v1.Channelz/Get", "/weft.user.v1.UserService/Get"] {
         assert_eq!(error_kind(call(weft.gateway, path).await), ErrorKind::NoRoute, "{path}");
-        assert!(!reflection.knows(path.split('/').nth(1).unwrap()).await, "{path}");
     }
+    for symbol in [ECHO_SERVICE, "grpc.channelz.v1.Channelz", "weft.user.v1.M"] {
+        assert!(!reflection.knows(symbol).await, "{symbol}");
+    }
+    // The user service that it shows is Weft's own, with nothing of the impostor's.
+    let users = reflection.link().await.get_service_by_name("weft.user.v1.UserService").unwrap();
+    let has = |name| users.methods().any(|method| method.name() == name);
+    assert_eq!((has("Login"), has("Get")), (true, false));
     let question = tonic_health::pb::HealthCheckRequest { service: "shop.Orders".into() };
     let answer =
         RawCaller::connect(weft.gateway).await.call("/grpc.health.v1.Health/Check", &[], &question).await;

@@ -103,7 +103,9 @@ def test_a_user_registers_logs_in_and_reads_and_deletes_the_account(demo):
     as_alice = ("-H", f"authorization: Bearer {reply['token']}", "-d", '{"username": "alice"}', demo.gateway)
     assert json.loads(output_of(*as_alice, f"{USERS}/GetUser")) == registered
     assert json.loads(output_of(*as_alice, f"{USERS}/DeleteUser")) == {}
-    assert_details(failing_call(demo.gateway, f"{USERS}/Login", login)[1], reason="LOGIN_FAILED", code="A0200")
+    assert_details(
+        failing_call(demo.gateway, f"{USERS}/Login", login)[1], reason="LOGIN_FAILED", code="A0200"
+    )
 
 
 @pytest.mark.parametrize("method", ["GetUser", "DeleteUser"])
