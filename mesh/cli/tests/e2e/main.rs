@@ -43,4 +43,5 @@ mod tls_stores;
 mod tls_support;
 mod turnover;
 mod unstable;
+mod users;
 mod watch;
