@@ -26,3 +26,10 @@ pub(crate) fn shown(text: &str) -> String {
 pub(crate) fn time(time: prost_types::Timestamp) -> String {
     prost_types::Timestamp { nanos: 0, ..time }.to_string()
 }
+
+/// On standard error, so that a script still gets only the answer.
+pub(crate) fn warn_if_stale(is_stale: bool) {
+    if is_stale {
+        eprintln!("warning: the mesh has lost touch with its database, and this is the last that it knew");
+    }
+}

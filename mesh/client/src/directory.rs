@@ -2,14 +2,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::{sync::mpsc, time};
 use tonic::Status;
 use weft_proto::{
     ErrorKind, ServiceName,
-    discovery::{Change, ForcedBreaker, Instance, InstanceStatus, ServicePolicy, WatchRequest, change::Kind},
+    discovery::{
+        Change, ForcedBreaker, Instance, InstanceStatus, ServicePolicy, WatchRequest, WatchResponse,
+        change::Kind,
+    },
 };
 
 use crate::Mesh;
@@ -19,6 +22,8 @@ const SILENCE: Duration = Duration::from_secs(15);
 const FIRST_REPLY: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// By then a replica has either caught up, or knows that it is stale.
+const CATCH_UP: Duration = Duration::from_secs(5);
 const QUEUED_UPDATES: usize = 256;
 
 /// Changes that belong together.
@@ -26,6 +31,21 @@ const QUEUED_UPDATES: usize = 256;
 pub struct Update {
     is_snapshot: bool,
     changes: Vec<Change>,
+}
+
+struct Position {
+    epoch: String,
+    revision: u64,
+    reached: Instant,
+}
+
+impl Position {
+    /// A replica that stays behind and is not stale has a database that was itself rolled back.
+    fn is_ahead_of(&self, message: &WatchResponse) -> bool {
+        message.epoch == self.epoch
+            && message.revision < self.revision
+            && (message.stale || self.reached.elapsed() < CATCH_UP)
+    }
 }
 
 /// What the registry holds for one service.
@@ -102,9 +122,9 @@ impl Mesh {
 }
 
 async fn keep_watching(mesh: &Mesh, request: &WatchRequest, updates: &mpsc::Sender<Result<Update, Status>>) {
-    let mut pause = FIRST_PAUSE;
+    let (mut pause, mut held) = (FIRST_PAUSE, None);
     loop {
-        let Err(status) = watch_once(mesh, request, updates, || pause = FIRST_PAUSE).await;
+        let Err(status) = watch_once(mesh, request, updates, &mut held, || pause = FIRST_PAUSE).await;
         if pause == 2 * FIRST_PAUSE {
             tracing::warn!(
                 cause = status.message(),
@@ -122,6 +142,7 @@ async fn watch_once(
     mesh: &Mesh,
     request: &WatchRequest,
     updates: &mpsc::Sender<Result<Update, Status>>,
+    held: &mut Option<Position>,
     mut on_update: impl FnMut(),
 ) -> Result<std::convert::Infallible, Status> {
     let silent = |_| Status::from(ErrorKind::BackendFailed.because("the mesh does not answer"));
@@ -132,11 +153,16 @@ async fn watch_once(
     loop {
         let message = time::timeout(SILENCE, stream.message()).await.map_err(silent)??;
         let message = message.ok_or_else(|| ErrorKind::NotReady.because("the mesh ended the watch"))?;
+        if held.as_ref().is_some_and(|held| held.is_ahead_of(&message)) {
+            return Err(ErrorKind::NotReady.because("the replica is behind").into());
+        }
         if message.snapshot {
             update = Update { is_snapshot: true, changes: Vec::new() };
         }
         update.changes.extend(message.changes);
         if !message.more && (update.is_snapshot || !update.changes.is_empty()) {
+            *held =
+                Some(Position { epoch: message.epoch, revision: message.revision, reached: Instant::now() });
             on_update();
             let _ = updates.send(Ok(std::mem::take(&mut update))).await;
         }

@@ -17,6 +17,7 @@ mod channel;
 pub mod config;
 pub mod directory;
 mod error;
+mod failover;
 mod follower;
 mod mesh;
 pub mod queue;

@@ -2,18 +2,22 @@
 
 use std::{collections::HashMap, convert::Infallible, env, path::PathBuf, sync::Arc};
 
-use http::{HeaderValue, Request, Response, header::AUTHORIZATION};
+use http::{HeaderValue, Request, Response};
 use parking_lot::Mutex;
-use tower::{Service, ServiceExt, util::BoxCloneSyncService};
+use tower::{Service, util::BoxCloneSyncService};
 use weft_proto::{
-    ServiceName,
-    config::config_service_client::ConfigServiceClient,
-    discovery::{Protocol, discovery_service_client::DiscoveryServiceClient},
+    ServiceName, config::config_service_client::ConfigServiceClient,
+    discovery::discovery_service_client::DiscoveryServiceClient,
 };
 use weft_tls::{ClientFiles, Connector};
 use weft_wire::{Address, AddressGuard};
 
-use crate::{Channel, Error, channel::WeakChannel, transport::Transport};
+use crate::{
+    Channel, Error,
+    channel::WeakChannel,
+    failover::{self, Door},
+    transport::Transport,
+};
 
 /// Where `weft up` listens for the mesh's own services.
 pub const DEFAULT_MESH: &str = "127.0.0.1:7400";
@@ -93,23 +97,19 @@ impl MeshBuilder {
                 Some(value)
             }
         };
-        let to_mesh = Transport::for_checks(AddressGuard::default(), tls);
-        let endpoints = addresses.into_iter().map(|(address, is_tls)| {
-            let tls_name = is_tls.then(|| address.host().to_owned());
-            to_mesh.endpoint(address, Protocol::Grpc, tls_name, None)
+        let doors = addresses.into_iter().map(|(address, is_tls)| Door {
+            address,
+            is_tls,
+            tls: tls.clone(),
+            authorization: authorization.clone(),
         });
-        let control = Channel::to_endpoints(endpoints.collect())
-            .map_request(move |mut request: Request<tonic::body::Body>| {
-                request.headers_mut().extend(authorization.clone().map(|value| (AUTHORIZATION, value)));
-                request
-            })
-            .map_response(|response| response.map(tonic::body::Body::new));
-        Ok(Mesh::new(Control::new(control), transport))
+        Ok(Mesh::new(failover::control(doors.collect()), transport))
     }
 }
 
 impl Mesh {
-    /// A mesh at `HOST:PORT` or `https://HOST:PORT`, or at any of several such addresses between commas.
+    /// A mesh at `HOST:PORT` or `https://HOST:PORT`, or at several such addresses between commas.
+    /// They may run different roles. Each service is called on a healthy one that has it.
     pub fn at(addresses: impl Into<String>) -> MeshBuilder {
         MeshBuilder {
             addresses: addresses.into(),

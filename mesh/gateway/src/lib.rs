@@ -143,11 +143,6 @@ impl Gateway {
         let _ = self.is_complete.clone().wait_for(|is_complete| *is_complete).await;
     }
 
-    /// Whether [`Gateway::complete`] would return at once.
-    pub fn is_complete(&self) -> bool {
-        *self.is_complete.borrow()
-    }
-
     /// Whether it has learned a route to this gRPC service.
     pub fn has_learned(&self, grpc_service: &str) -> bool {
         self.table.load().learned.get(grpc_service).is_some_and(|learned| learned.is_live)

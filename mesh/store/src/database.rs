@@ -2,19 +2,12 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use sqlx::{
-    AnyConnection, AnyPool, ConnectOptions, Connection,
-    any::{AnyConnectOptions, AnyPoolOptions},
-    postgres::PgListener,
-    sqlite::SqliteConnectOptions,
-};
+use sqlx::{AnyConnection, ConnectOptions, Connection, any::AnyConnectOptions, sqlite::SqliteConnectOptions};
 use tokio::{sync::Notify, time};
 
-use crate::StoreError;
+use crate::{Pool, StoreError, WORK_TIME};
 
-/// How long ordinary work may take before its connection is given up.
-const WORK_TIME: Duration = Duration::from_secs(10);
-const POSTGRES_CONNECTIONS: u32 = 4;
+const POSTGRES_CONNECTIONS: usize = 4;
 
 const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
 /// A replica that freezes inside a transaction must not hold a ledger's lock for ever.
@@ -24,7 +17,7 @@ const POSTGRES_SETUP: &str =
 /// One service's database. Queries use `$1` placeholders, and integers, text and bytes as values.
 #[derive(Clone)]
 pub struct Database {
-    pool: AnyPool,
+    pool: Pool<AnyConnection>,
     postgres_url: Option<Arc<str>>,
 }
 
@@ -34,14 +27,12 @@ impl Database {
         let file = file.to_string_lossy().replace('%', "%25");
         let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
         // SQLite has one writer. A second connection would only wait for the first in a sleep loop.
-        let options = AnyPoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
-        let pool = connect(options.test_before_acquire(false), url.as_str(), SQLITE_SETUP).await?;
+        let pool = connect(1, url.as_str(), SQLITE_SETUP).await?;
         Ok(Self { pool, postgres_url: None })
     }
 
     pub(crate) async fn postgres(url: &str) -> Result<Self, StoreError> {
-        let pool =
-            connect(AnyPoolOptions::new().max_connections(POSTGRES_CONNECTIONS), url, POSTGRES_SETUP).await?;
+        let pool = connect(POSTGRES_CONNECTIONS, url, POSTGRES_SETUP).await?;
         Ok(Self { pool, postgres_url: Some(url.into()) })
     }
 
@@ -75,7 +66,7 @@ impl Database {
             transaction.commit().await?;
             Ok(result)
         };
-        self.lend(limit, transaction).await
+        self.pool.lend(limit, transaction).await
     }
 
     /// Runs `work` outside a transaction. Each of its statements sees what is committed by then.
@@ -83,21 +74,7 @@ impl Database {
         &self,
         work: impl AsyncFnOnce(&mut AnyConnection) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        self.lend(WORK_TIME, work).await
-    }
-
-    async fn lend<T>(
-        &self,
-        limit: Duration,
-        work: impl AsyncFnOnce(&mut AnyConnection) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let mut connection = self.pool.acquire().await?;
-        let result = time::timeout(limit, work(&mut connection)).await;
-        result.unwrap_or_else(|_| {
-            // Back in the pool, a connection that hangs would hang its next user too.
-            drop(connection.detach());
-            Err(StoreError::TimedOut)
-        })
+        self.pool.lend(WORK_TIME, work).await
     }
 
     /// The database's clock, in milliseconds since 1970.
@@ -126,15 +103,7 @@ impl Database {
     pub(crate) async fn listen(&self, channel: &str, wake: &Notify) {
         let Some(url) = &self.postgres_url else { return std::future::pending().await };
         loop {
-            let listening = async {
-                let mut listener = PgListener::connect(url).await?;
-                listener.listen(&format!("weft_{channel}")).await?;
-                while listener.try_recv().await?.is_some() {
-                    wake.notify_one();
-                }
-                Ok::<_, sqlx::Error>(())
-            };
-            if let Err(error) = listening.await {
+            if let Err(error) = crate::listen(url, &format!("weft_{channel}"), &|_| wake.notify_one()).await {
                 tracing::debug!(%error, "cannot listen for changes");
             }
             time::sleep(Duration::from_secs(1)).await;
@@ -142,13 +111,17 @@ impl Database {
     }
 }
 
-async fn connect(options: AnyPoolOptions, url: &str, setup: &'static str) -> Result<AnyPool, StoreError> {
+async fn connect(size: usize, url: &str, setup: &'static str) -> Result<Pool<AnyConnection>, StoreError> {
     sqlx::any::install_default_drivers();
     let target = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
-    // The pool retries in silence and then reports a timeout, which would hide the cause.
-    time::timeout(WORK_TIME, target.connect()).await.map_err(|_| StoreError::TimedOut)??.close().await?;
-    let options = options.acquire_timeout(WORK_TIME).after_connect(move |connection, _| {
-        Box::pin(async move { sqlx::raw_sql(setup).execute(connection).await.map(drop) })
+    let pool = Pool::new(size, move || {
+        let target = target.clone();
+        Box::pin(async move {
+            let mut connection = target.connect().await?;
+            sqlx::raw_sql(setup).execute(&mut connection).await?;
+            Ok(connection)
+        })
     });
-    Ok(options.connect_with(target).await?)
+    pool.lend(WORK_TIME, async |_| Ok(())).await?;
+    Ok(pool)
 }

@@ -5,4 +5,4 @@ mod grpc;
 mod tokens;
 
 pub use declared::DeclaredTokens;
-pub use tokens::Tokens;
+pub use tokens::{Tokens, new_secret};

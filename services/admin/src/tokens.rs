@@ -38,6 +38,13 @@ pub struct Tokens {
     declared: Arc<BTreeMap<String, Token>>,
 }
 
+/// A secret for a token.
+pub fn new_secret() -> Result<String, Error> {
+    let mut random = [0; 24];
+    getrandom::fill(&mut random).map_err(|error| ErrorKind::Internal.because(error.to_string()))?;
+    Ok(format!("weft_{}", hex::encode(random)))
+}
+
 pub(crate) fn fingerprint(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
 }
@@ -90,6 +97,11 @@ impl Tokens {
         services.grpc(AdminServiceServer::new(self.clone()), grpc::RULES)
     }
 
+    /// Whether it has lost touch with the database.
+    pub fn is_stale(&self) -> bool {
+        self.stored.is_stale()
+    }
+
     /// Whether anybody could manage a mesh that needs tokens.
     pub fn has_admin(&self) -> bool {
         self.list("").iter().any(|token| token.kind() == TokenKind::Admin)
@@ -109,9 +121,7 @@ impl Tokens {
     pub(crate) async fn create(&self, token: Token) -> Result<(Token, String), Error> {
         let token = check(token).map_err(|cause| ErrorKind::BadRequest.because(cause))?;
         let token = Token { create_time: Some(SystemTime::now().into()), ..token };
-        let mut random = [0; 24];
-        getrandom::fill(&mut random).map_err(|error| ErrorKind::Internal.because(error.to_string()))?;
-        let secret = format!("weft_{}", hex::encode(random));
+        let secret = new_secret()?;
         let is_declared = self.is_declared(&token.name);
         let record = Record { token: token.clone(), fingerprint: fingerprint(&secret) };
         let insert = move |transaction: &mut Transaction<'_, Record>| {
@@ -148,7 +158,9 @@ impl Tokens {
                 .because(format!("{} is declared in the settings: take it out there", key.name))),
             None => Err(ErrorKind::NotFound.because(format!("there is no token named {}", key.name))),
         };
-        self.stored.write(remove).await?
+        self.stored.write(remove).await??;
+        self.stored.spread().await;
+        Ok(())
     }
 
     fn is_declared(&self, name: &str) -> bool {

@@ -46,6 +46,10 @@ impl Catalog {
         [self.changes.count(), self.owners.records.0.read().revision, self.owners.with_tokens.revision()]
     }
 
+    pub(crate) fn is_stale(&self) -> bool {
+        self.owners.records.0.is_stale()
+    }
+
     pub(crate) async fn read(&self, read: &Read) -> Result<Arc<Reply>, Error> {
         let stamp = self.stamp();
         if let Some(reply) = self.cache.get(stamp, read) {

@@ -17,7 +17,7 @@ use crate::{
     catalog::Catalog,
     query::{self, Asked},
     records::{DOCUMENTS, PINS},
-    reply::{Read, Shape},
+    reply::{Read, Shape, marked},
     source::{Change, Git, Source},
     watch::{Roster, Topics},
 };
@@ -92,7 +92,8 @@ impl ConfigService for Face {
         } = request;
         let asked = Asked::by(&caller, application, profiles.join(","), label);
         let read = Read { asked, shape: Shape::Message { with_origins }, keep_encrypted, keep_placeholders };
-        Ok(Response::new(Encoded(self.catalog.read(&read).await?.body.clone())))
+        let body = self.catalog.read(&read).await?.body.clone();
+        Ok(Response::new(marked(body, self.catalog.is_stale())))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
@@ -106,7 +107,8 @@ impl ConfigService for Face {
         );
         let read = Read { asked, shape: Shape::Message { with_origins }, keep_encrypted, keep_placeholders };
         let versions = self.roster.open(self.topics.join(read).await?, &request, caller.address)?;
-        Ok(Response::new(versions.map(Ok).boxed()))
+        let catalog = self.catalog.clone();
+        Ok(Response::new(versions.map(move |version| Ok(marked(version.0, catalog.is_stale()))).boxed()))
     }
 
     async fn get_file(&self, request: Request<GetFileRequest>) -> Reply<GetFileResponse> {

@@ -191,6 +191,17 @@ impl Config {
         Ok(Self { catalog, topics, roster, _tasks: tasks })
     }
 
+    /// Whether it has lost touch with the database.
+    pub fn is_stale(&self) -> bool {
+        self.catalog.is_stale()
+    }
+
+    /// Waits until every source has been read once.
+    pub fn complete(&self) -> impl Future<Output = ()> + use<> {
+        let (git, mut changes) = (self.catalog.git.clone(), self.catalog.changes.subscribe());
+        async move { while git.as_ref().is_some_and(|git| !git.has_copy()) && changes.changed().await.is_ok() {} }
+    }
+
     /// Adds `ConfigService`, and Spring's protocol under `/config`, to a port's services.
     pub fn serve(&self, services: Services) -> Services {
         let face = grpc::Face {

@@ -5,7 +5,7 @@ use prost::Message;
 use weft_client::config::Values;
 use weft_keys::Cipher;
 use weft_proto::{
-    Error,
+    Encoded, Error,
     config::{GetConfigResponse, Origin},
 };
 
@@ -50,6 +50,12 @@ impl Read {
     }
 }
 
+/// An encoded `GetConfigResponse` or `WatchResponse`, marked if it is stale. Protobuf merges what is appended.
+pub(crate) fn marked(body: Bytes, stale: bool) -> Encoded {
+    let mark = || GetConfigResponse { stale, ..Default::default() }.encode_to_vec();
+    Encoded(if stale { [&*body, &mark()].concat().into() } else { body })
+}
+
 /// With no cipher, values stay encrypted.
 pub(crate) fn decrypted<'a>(
     merged: &Merged<'a>,
@@ -87,8 +93,14 @@ pub(crate) fn make(read: &Read, choice: &Choice, cipher: Option<&Cipher>) -> Res
             let origins = origins.collect();
             let properties =
                 values.0.into_iter().map(|(key, value)| (key.to_owned(), value.text.into_owned())).collect();
-            GetConfigResponse { properties, origins, version: version.clone(), commit: choice.commit.clone() }
-                .encode_to_vec()
+            GetConfigResponse {
+                properties,
+                origins,
+                version: version.clone(),
+                commit: choice.commit.clone(),
+                stale: false,
+            }
+            .encode_to_vec()
         }
         Shape::Environment { with_origins } => {
             render::environment(&read.asked, choice, cipher, with_origins).into()

@@ -104,21 +104,32 @@ impl DiscoveryService for Face {
         let (service, view) = (service_name(&request.get_ref().service)?, self.registry.ledger.read());
         let serving = record::instances(&view, &service, "")
             .filter(|instance| instance.status() == InstanceStatus::Serving);
-        Ok(Response::new(ResolveResponse { instances: serving.cloned().collect() }))
+        Ok(Response::new(ResolveResponse {
+            instances: serving.cloned().collect(),
+            stale: self.registry.ledger.is_stale(),
+        }))
     }
 
     async fn list_services(&self, request: Request<ListServicesRequest>) -> Reply<ListServicesResponse> {
         let (request, view) = (request.get_ref(), self.registry.ledger.read());
         let summaries = view.groups(INSTANCES, &request.page_token).map(|service| summary(&view, service));
         let (services, next_page_token) = page(summaries, request.page_size, |service| &service.name);
-        Ok(Response::new(ListServicesResponse { services, next_page_token }))
+        Ok(Response::new(ListServicesResponse {
+            services,
+            next_page_token,
+            stale: self.registry.ledger.is_stale(),
+        }))
     }
 
     async fn list_instances(&self, request: Request<ListInstancesRequest>) -> Reply<ListInstancesResponse> {
         let (request, view) = (request.get_ref(), self.registry.ledger.read());
         let all = record::instances(&view, &service_name(&request.service)?, &request.page_token).cloned();
         let (instances, next_page_token) = page(all, request.page_size, |instance| &instance.id);
-        Ok(Response::new(ListInstancesResponse { instances, next_page_token }))
+        Ok(Response::new(ListInstancesResponse {
+            instances,
+            next_page_token,
+            stale: self.registry.ledger.is_stale(),
+        }))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {

@@ -3,19 +3,25 @@
 //! Leases run on a clock in the database that advances only while some replica is ticking. Time in
 //! which nobody could renew, because the mesh or its database was down or frozen, does not count.
 //! The clock is stored, so no run of restarts keeps a dead instance for ever.
+//!
+//! It also runs slowly just after a replica has gone missing, while its callers find another.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use sqlx::AnyConnection;
-use tokio::time::{self, Instant, MissedTickBehavior};
+use tokio::{
+    sync::watch,
+    time::{self, Instant, MissedTickBehavior},
+};
 use weft_proto::{Error, ErrorKind};
 use weft_store::{Database, StoreError, for_rows};
 
 use crate::{
     record::{self, Entry, instance_key},
     registry::Registry,
+    share::Share,
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -23,6 +29,11 @@ const TICK: Duration = Duration::from_millis(500);
 const LONGEST_GAP_MS: i64 = 900;
 /// An outage counts for this much, so that leases end even if every tick is late.
 const OUTAGE_MS: i64 = 100;
+/// A replica that has not ticked for this long, on the lease clock, is missing.
+const MISSING_MS: i64 = 1250;
+const SLOWDOWN: i64 = 5;
+/// So the clock is slow for five seconds.
+const FORGOTTEN_MS: i64 = MISSING_MS + 1000;
 /// When renewals have not reached the database for this long, callers should try another replica.
 const UNFLUSHED_LIMIT: Duration = Duration::from_secs(1);
 
@@ -35,6 +46,8 @@ pub(crate) struct Leases {
     database: Database,
     pending: Mutex<Pending>,
     expired: Counter,
+    /// Among the replicas that tick.
+    pub(crate) share: watch::Sender<Share>,
 }
 
 #[derive(Default)]
@@ -43,22 +56,33 @@ struct Pending {
     flushing_since: Option<Instant>,
 }
 
-fn row(entry: &Entry) -> (Lease, i64) {
+fn row(entry: &Entry) -> Option<(Lease, i64)> {
     let lease = (entry.instance.service.clone(), entry.instance.id.clone(), entry.lease_id.clone());
-    (lease, entry.lease().as_millis() as i64)
+    (!entry.is_from_kubernetes()).then_some((lease, entry.lease().as_millis() as i64))
 }
 
 impl Leases {
     pub(crate) fn new(database: Database, expired: Counter) -> Self {
-        Self { database, pending: Mutex::default(), expired }
+        Self { database, pending: Mutex::default(), expired, share: watch::Sender::new(Share::whole()) }
     }
 
     /// Notes a renewal for the next tick.
     pub(crate) fn renew(&self, entry: &Entry) -> Result<(), Error> {
-        let mut pending = self.pending.lock();
-        pending.renewed.extend([row(entry)]);
-        if pending.flushing_since.is_some_and(|since| since.elapsed() > UNFLUSHED_LIMIT) {
+        self.pending.lock().renewed.extend(row(entry));
+        if self.is_behind() {
             return Err(ErrorKind::StoreFailed.because("renewals are not reaching the database"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        self.pending.lock().flushing_since.is_some_and(|since| since.elapsed() > UNFLUSHED_LIMIT)
+    }
+
+    /// Tells other replicas of this one, and learns of them.
+    pub(crate) async fn join(&self) -> Result<(), StoreError> {
+        if self.database.is_postgres() {
+            self.flush(&Batch::new()).await?;
         }
         Ok(())
     }
@@ -99,11 +123,35 @@ impl Leases {
         let lock = "UPDATE discovery_clock SET elapsed = elapsed RETURNING elapsed, read_at";
         let (elapsed, read_at): (i64, i64) = sqlx::query_as(lock).fetch_one(&mut *connection).await?;
         let now = self.database.now(connection).await?;
+        let is_one_missing = self.database.is_postgres() && self.call_roll(connection, elapsed).await?;
         let elapsed = elapsed
-            + Some(now - read_at).filter(|gap| (0..=LONGEST_GAP_MS).contains(gap)).unwrap_or(OUTAGE_MS);
+            + match now - read_at {
+                gap @ 0..=LONGEST_GAP_MS if is_one_missing => gap / SLOWDOWN,
+                gap @ 0..=LONGEST_GAP_MS => gap,
+                _ => OUTAGE_MS,
+            };
         let update = "UPDATE discovery_clock SET elapsed = $1, read_at = $2";
         sqlx::query(update).bind(elapsed).bind(now).execute(connection).await?;
         Ok(elapsed)
+    }
+
+    /// Says whether a replica is missing.
+    async fn call_roll(&self, connection: &mut AnyConnection, clock: i64) -> Result<bool, StoreError> {
+        let sql = "WITH own AS (INSERT INTO discovery_replicas VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET seen = $2),
+            forgotten AS (DELETE FROM discovery_replicas WHERE id <> $1 AND seen < $3)
+            SELECT id, seen FROM discovery_replicas WHERE id <> $1 ORDER BY id";
+        let own = self.share.borrow().own.clone();
+        let known: Vec<(String, i64)> = sqlx::query_as(sql)
+            .bind(own)
+            .bind(clock)
+            .bind(clock - FORGOTTEN_MS)
+            .fetch_all(connection)
+            .await?;
+        let (present, missing): (Vec<_>, Vec<_>) =
+            known.into_iter().partition(|(_, seen)| clock - seen <= MISSING_MS);
+        let others = present.into_iter().map(|(id, _)| id).collect();
+        self.share.send_if_modified(|share| std::mem::replace(&mut share.others, others) != share.others);
+        Ok(!missing.is_empty())
     }
 
     async fn forget_before(&self, clock: i64) -> Result<(), StoreError> {
@@ -127,14 +175,15 @@ async fn start(
 
 pub(crate) async fn run(registry: Arc<Registry>) {
     let mut feed = registry.ledger.feed();
-    let everything = || record::entries(&registry.ledger.read()).map(row).collect::<Batch>();
+    let everything = || record::entries(&registry.ledger.read()).filter_map(row).collect::<Batch>();
     let mut seen = everything();
     let mut ticks = time::interval_at(Instant::now() + TICK, TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             _ = ticks.tick() => {
-                if registry.ledger.read().groups(record::INSTANCES, "").next().is_none() {
+                let is_empty = registry.ledger.read().groups(record::INSTANCES, "").next().is_none();
+                if is_empty && !registry.leases.database.is_postgres() {
                     continue;
                 }
                 match tick(&registry, &seen).await {
@@ -143,7 +192,7 @@ pub(crate) async fn run(registry: Arc<Registry>) {
                 }
             }
             update = feed.next() => match update {
-                Some(update) => seen.extend(update.changes.iter().filter_map(|(_, value)| value.as_ref()?.entry()).map(row)),
+                Some(update) => seen.extend(update.changes.iter().filter_map(|(_, value)| value.as_ref()?.entry()).filter_map(row)),
                 None => seen = everything(),
             },
         }

@@ -2,6 +2,7 @@
 
 mod claims;
 mod grpc;
+mod kubernetes;
 mod leases;
 mod metrics;
 mod policies;
@@ -9,6 +10,7 @@ mod probe;
 mod prober;
 mod record;
 mod registry;
+mod share;
 mod validate;
 mod watch;
 
@@ -24,9 +26,13 @@ use weft_store::{Ledger, Migration, Store, StoreError};
 use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
+pub use crate::kubernetes::{Kubernetes, KubernetesSettings};
 use crate::{leases::Leases, registry::Registry, watch::Watches};
 
-const MIGRATIONS: &[Migration] = &[Migration::compatible(include_str!("../migrations/0001_leases.sql"))];
+const MIGRATIONS: &[Migration] = &[
+    Migration::compatible(include_str!("../migrations/0001_leases.sql")),
+    Migration::compatible(include_str!("../migrations/0002_replicas.sql")),
+];
 
 /// How the registry runs.
 pub struct Options {
@@ -51,23 +57,35 @@ impl Discovery {
     pub async fn start(
         store: &Store,
         options: Options,
+        kubernetes: Option<Kubernetes>,
         metrics: &mut prometheus_client::registry::Registry,
     ) -> Result<Self, StoreError> {
         let database = store.open("discovery", MIGRATIONS).await?;
         let ledger = Arc::new(Ledger::open(database.clone(), "discovery").await?);
-        let leases = Leases::new(database, metrics::register(metrics, ledger.clone()));
+        let (expired, checked) = metrics::register(metrics, ledger.clone());
+        let leases = Leases::new(database, expired);
+        leases.join().await?;
         let registry = Arc::new(Registry { ledger: ledger.clone(), leases, options });
         let watches = Arc::new(Watches::new(ledger.clone()));
         let mut tasks = JoinSet::new();
         tasks.spawn(leases::run(registry.clone()));
-        tasks.spawn(prober::run(registry.clone()));
+        tasks.spawn(prober::run(registry.clone(), checked));
         tasks.spawn(watches.clone().run(ledger.feed()));
+        match kubernetes {
+            Some(kubernetes) => tasks.spawn(kubernetes::run(registry.clone(), kubernetes)),
+            None => tasks.spawn(kubernetes::forget(registry.clone())),
+        };
         Ok(Self { registry, watches, _tasks: tasks })
     }
 
     /// Makes these the mesh's only service policies.
     pub async fn set_policies(&self, policies: BTreeMap<ServiceName, ServicePolicy>) -> Result<(), Error> {
         self.registry.set_policies(policies).await
+    }
+
+    /// Whether it has lost touch with the database.
+    pub fn is_stale(&self) -> bool {
+        self.registry.ledger.is_stale() || self.registry.leases.is_behind()
     }
 
     /// Adds `DiscoveryService` to a port's services.

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use prometheus_client::{
     collector::Collector,
     encoding::DescriptorEncoder,
-    metrics::{MetricType, counter::Counter},
+    metrics::{MetricType, counter::Counter, gauge::Gauge},
     registry::Registry,
 };
 use weft_proto::discovery::InstanceStatus;
@@ -15,16 +15,18 @@ use crate::record::{self, Record};
 
 struct Instances(Arc<Ledger<Record>>);
 
-/// Gives the counter of leases that ran out.
-pub(crate) fn register(registry: &mut Registry, ledger: Arc<Ledger<Record>>) -> Counter {
+/// Gives the counter of leases that ran out, and the gauge of instances under check.
+pub(crate) fn register(registry: &mut Registry, ledger: Arc<Ledger<Record>>) -> (Counter, Gauge) {
     let (registry, expired) = (registry.sub_registry_with_prefix("discovery"), Counter::default());
     registry.register(
         "expired_leases",
         "Instances that this replica removed for want of a renewal",
         expired.clone(),
     );
+    let checked = Gauge::default();
+    registry.register("checked_instances", "Instances whose health this replica checks", checked.clone());
     registry.register_collector(Box::new(Instances(ledger)));
-    expired
+    (expired, checked)
 }
 
 impl Collector for Instances {

@@ -1,7 +1,8 @@
-//! Keeps a health check running for every instance that wants one.
+//! Keeps a health check running for every instance in this replica's share that wants one.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::time;
 use tokio_util::task::AbortOnDropHandle;
 use weft_client::{Channel, transport::Transport};
@@ -25,8 +26,8 @@ struct Prober {
     running: HashMap<Key, (Arc<Entry>, AbortOnDropHandle<()>)>,
 }
 
-pub(crate) async fn run(registry: Arc<Registry>) {
-    let mut feed = registry.ledger.feed();
+pub(crate) async fn run(registry: Arc<Registry>, checked: Gauge) {
+    let (mut feed, mut share) = (registry.ledger.feed(), registry.leases.share.subscribe());
     let transport =
         Arc::new(Transport::for_checks(registry.options.guard.clone(), registry.options.tls.clone()));
     let mut prober = Prober { registry: registry.clone(), transport, running: HashMap::new() };
@@ -36,7 +37,13 @@ pub(crate) async fn run(registry: Arc<Registry>) {
             prober.running.retain(|key, _| view.get(key).is_some());
             record::entries(&view).for_each(|entry| prober.follow(&entry.key(), Some(entry)));
         }
-        while let Some(update) = feed.next().await {
+        loop {
+            checked.set(prober.running.len() as i64);
+            let update = tokio::select! {
+                update = feed.next() => update,
+                _ = share.changed() => None,
+            };
+            let Some(update) = update else { break };
             for (key, record) in &update.changes {
                 prober.follow(key, record.as_ref().and_then(|record| record.entry()));
             }
@@ -48,6 +55,7 @@ impl Prober {
     fn follow(&mut self, key: &Key, entry: Option<&Entry>) {
         let is_checked = |entry: &&Entry| {
             entry.instance.check.as_ref().is_some_and(|check| check.kind() != CheckKind::None)
+                && self.registry.leases.share.borrow().has(&entry.instance.service, &key.name)
         };
         let Some(entry) = entry.filter(is_checked) else { return drop(self.running.remove(key)) };
         let is_current = |(running, _): &(Arc<Entry>, _)| {

@@ -17,6 +17,8 @@ pub(crate) const POLICIES: &str = "policies";
 pub(crate) const FORCED: &str = "forced";
 /// Holds a service's name by gRPC service.
 pub(crate) const HOLDERS: &str = "holders";
+/// Holds, by service, the Kubernetes namespace that may supply its instances.
+pub(crate) const NAMESPACES: &str = "namespaces";
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Record {
@@ -60,6 +62,10 @@ impl Record {
 impl Entry {
     pub(crate) fn lease(&self) -> Duration {
         self.instance.lease.and_then(|lease| lease.try_into().ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_from_kubernetes(&self) -> bool {
+        !self.instance.kubernetes_namespace.is_empty()
     }
 
     pub(crate) fn key(&self) -> Key {

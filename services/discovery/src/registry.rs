@@ -124,13 +124,12 @@ fn admit(
     lease_id: String,
 ) -> Result<Entry, Error> {
     let previous = entry_at(transaction, &instance_key(&instance.service, &instance.id));
-    let is_full = transaction.total() >= MAX_RECORDS
-        || transaction.count(&instance_group(&instance.service)) >= MAX_INSTANCES_PER_SERVICE;
-    if previous.is_none() && is_full {
-        let limits = format!(
-            "the registry holds {MAX_INSTANCES_PER_SERVICE} instances a service, and {MAX_RECORDS} records"
-        );
-        return Err(ErrorKind::OutOfCapacity.because(limits));
+    match &previous {
+        None => check_room(transaction, &instance.service)?,
+        Some(previous) if previous.is_from_kubernetes() => {
+            return Err(ErrorKind::RegistrationRefused.because("id: an instance from Kubernetes has it"));
+        }
+        Some(_) => {}
     }
     let is_unchecked = instance.check.as_ref().is_some_and(|check| check.kind() == CheckKind::None);
     // A server that is known to be healthy does not leave the rotation just for registering again.
@@ -143,18 +142,31 @@ fn admit(
     Ok(store(transaction, Entry { instance, lease_id, health: health.into(), health_reason }))
 }
 
-fn entry_at(transaction: &Transaction<'_, Record>, key: &Key) -> Option<Entry> {
+pub(crate) fn check_room(transaction: &Transaction<'_, Record>, service: &str) -> Result<(), Error> {
+    if transaction.total() >= MAX_RECORDS
+        || transaction.count(&instance_group(service)) >= MAX_INSTANCES_PER_SERVICE
+    {
+        return Err(ErrorKind::OutOfCapacity.because(format!(
+            "the registry holds {MAX_INSTANCES_PER_SERVICE} instances a service, and {MAX_RECORDS} records"
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn entry_at(transaction: &Transaction<'_, Record>, key: &Key) -> Option<Entry> {
     transaction.get(key)?.entry().cloned()
 }
 
-/// Works out the status that watchers see, and stores the entry.
-fn store(transaction: &mut Transaction<'_, Record>, mut entry: Entry) -> Entry {
+/// Works out the status that watchers see, and stores the entry if that is news.
+pub(crate) fn store(transaction: &mut Transaction<'_, Record>, mut entry: Entry) -> Entry {
     let instance = &mut entry.instance;
     (instance.status, instance.status_reason) =
         match transaction.get(&out_of_service_key(&instance.service, &instance.id)) {
             Some(reason) => (InstanceStatus::OutOfService.into(), reason.text.clone()),
             None => (entry.health, entry.health_reason.clone()),
         };
-    transaction.put(entry.key(), Record { entry: Some(Box::new(entry.clone())), ..Record::default() });
+    if transaction.get(&entry.key()).is_none_or(|stored| stored.entry() != Some(&entry)) {
+        transaction.put(entry.key(), Record { entry: Some(Box::new(entry.clone())), ..Record::default() });
+    }
     entry
 }

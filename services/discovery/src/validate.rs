@@ -11,7 +11,7 @@ use weft_wire::{Address, AddressGuard};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 const LEASES: RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_secs(3600);
-const MAX_PORTS: usize = 16;
+pub(crate) const MAX_PORTS: usize = 16;
 const MAX_WEIGHT: u32 = 10_000;
 const MAX_METADATA_ENTRIES: usize = 64;
 const MAX_METADATA_BYTES: usize = 8 * 1024;
@@ -19,11 +19,8 @@ const LOOKUP_TIME: Duration = Duration::from_secs(1);
 
 /// The error is the cause of the refusal.
 pub(crate) fn instance(mut instance: Instance, caller: IpAddr) -> Result<Instance, String> {
-    let service = instance.service.parse::<ServiceName>().map_err(|error| format!("service: {error}"))?;
-    if service.starts_with("weft.") {
-        return Err("service: names that start with `weft.` are Weft's own".to_owned());
-    }
-    instance.service = service.to_string();
+    instance.service = service(&instance.service)?.to_string();
+    instance.kubernetes_namespace.clear();
     locate(&mut instance, caller)?;
     if instance.id.is_empty() {
         instance.id.clone_from(&instance.address);
@@ -46,6 +43,14 @@ pub(crate) fn instance(mut instance: Instance, caller: IpAddr) -> Result<Instanc
     instance.lease = lease.try_into().ok();
     instance.check = Some(check(instance.check.take().unwrap_or_default(), &instance.ports)?);
     Ok(instance)
+}
+
+pub(crate) fn service(name: &str) -> Result<ServiceName, String> {
+    let service = name.parse::<ServiceName>().map_err(|error| format!("service: {error}"))?;
+    if service.starts_with("weft.") {
+        return Err("service: names that start with `weft.` are Weft's own".to_owned());
+    }
+    Ok(service)
 }
 
 /// Makes `address`, `host` and `ports` agree.

@@ -148,6 +148,7 @@ impl Watches {
                 let position = WatchResponse {
                     epoch: view.epoch.clone(),
                     revision: view.revision,
+                    stale: self.ledger.is_stale(),
                     ..Default::default()
                 };
                 (position, snapshot(&view, service.as_deref()))
@@ -155,7 +156,9 @@ impl Watches {
             send(sender, WatchResponse { snapshot: true, ..position.clone() }, &rows).await?;
             drop(rows);
             loop {
-                match time::timeout(HEARTBEAT, commits.recv()).await {
+                let next = time::timeout(HEARTBEAT, commits.recv()).await;
+                position.stale = self.ledger.is_stale();
+                match next {
                     Ok(Ok(commit)) if commit.revision <= position.revision => {}
                     Ok(Ok(commit)) => {
                         position.revision = commit.revision;
@@ -181,6 +184,7 @@ async fn send(
             let next = WatchResponse {
                 epoch: message.epoch.clone(),
                 revision: message.revision,
+                stale: message.stale,
                 ..Default::default()
             };
             sender

@@ -123,9 +123,7 @@ impl DelayQueue {
                 .await
                 .map(|redis| Box::new(redis) as _),
                 (None, Location::Sqlite(file)) => Sqlite::open(&file).map(|sqlite| Box::new(sqlite) as _),
-                (None, Location::Postgres(url)) => {
-                    Postgres::open(url).map(|postgres| Box::new(postgres) as _)
-                }
+                (None, Location::Postgres(url)) => Ok(Box::new(Postgres::open(url))),
             };
         let storage = storage.map_err(|failure| StartError::Refused(format!("queue.store: {failure}")))?;
         let engine = Engine::new(storage, settings.clone(), Metrics::new(metrics));

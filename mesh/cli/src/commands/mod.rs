@@ -5,6 +5,7 @@ mod config;
 mod demo;
 mod instance;
 pub(crate) mod keys;
+mod make_secrets;
 mod queue;
 mod register;
 mod routes;
@@ -74,6 +75,8 @@ enum Command {
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
+    /// Make Kubernetes Secrets with new tokens and keys, unless they exist
+    MakeSecrets(make_secrets::MakeSecrets),
     /// Run the demo's echo service alone
     Demo(demo::Demo),
 }
@@ -108,6 +111,7 @@ impl Cli {
             Command::Queue(queue) => queue.run(remote).await?,
             Command::Users(users) => users.run(remote).await?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
+            Command::MakeSecrets(secrets) => secrets.run().await?,
             Command::Demo(demo) => demo.run().await?,
         }
         Ok(ExitCode::SUCCESS)
@@ -122,6 +126,10 @@ impl Remote {
             .token(std::env::var("WEFT_TOKEN").unwrap_or_default())
             .connector(tls)
             .build()?)
+    }
+
+    pub(crate) fn is_named(&self) -> bool {
+        self.mesh != DEFAULT_MESH
     }
 
     pub(crate) fn with_tls(&self, tls: &Connector) -> Self {

@@ -184,7 +184,7 @@ impl Queue {
                     Ok(queue.stats(request).await?.map(|page| (page.topics, page.next_page_token)))
                 });
                 table(
-                    ["TOPIC", "DELAYED", "READY", "RESERVED", "DEAD", "OLDEST DUE", "STATE"],
+                    ["TOPIC", "DELAYED", "READY", "RESERVED", "DEAD", "OLDEST DUE AND ITS ID", "STATE"],
                     topics.await?.into_iter().map(stats_row),
                 );
             }

@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use weft_proto::discovery::*;
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{say, table};
+use crate::output::{say, table, warn_if_stale};
 
 #[derive(Args)]
 pub(super) struct Services {
@@ -43,8 +43,8 @@ enum Action {
 
 impl Services {
     pub(super) async fn run(self, remote: &Remote) -> anyhow::Result<()> {
-        let mut discovery = remote.connect()?.discovery();
-        match (self.action, self.service) {
+        let (mut discovery, mut is_stale) = (remote.connect()?.discovery(), false);
+        let result = match (self.action, self.service) {
             (Some(Action::Disable { service, id, reason }), _) => {
                 let done = format!("{id} of {service} is out of service.");
                 let request = SetOutOfServiceRequest { service, id, out_of_service: true, reason };
@@ -67,6 +67,7 @@ impl Services {
                     let request =
                         ListInstancesRequest { service: service.clone(), page_size: PAGE_SIZE, page_token };
                     let page = discovery.list_instances(request).await?;
+                    is_stale |= page.get_ref().stale;
                     Ok(page.map(|page| (page.instances, page.next_page_token)))
                 });
                 show_instances(&service, instances.await?)
@@ -76,11 +77,14 @@ impl Services {
                     let page = discovery
                         .list_services(ListServicesRequest { page_size: PAGE_SIZE, page_token })
                         .await?;
+                    is_stale |= page.get_ref().stale;
                     Ok(page.map(|page| (page.services, page.next_page_token)))
                 });
                 services.await.map(show_services)
             }
-        }
+        };
+        warn_if_stale(is_stale);
+        result
     }
 }
 

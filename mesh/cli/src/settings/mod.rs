@@ -41,6 +41,8 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "units::section")]
     pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
     #[serde(deserialize_with = "units::section")]
+    pub(crate) kubernetes: weft_discovery::KubernetesSettings,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) listen: Listen,
     #[serde(deserialize_with = "units::section")]
     pub(crate) tls: tls::Tls,
@@ -99,6 +101,7 @@ impl Default for Settings {
             queue: weft_queue::Settings::default(),
             user: weft_user::Settings::default(),
             services: BTreeMap::new(),
+            kubernetes: Default::default(),
             listen: Listen::default(),
             tls: tls::Tls::default(),
             zone: String::new(),
@@ -170,6 +173,7 @@ impl Settings {
         for (service, policy) in &self.services {
             Policy::new(policy).map_err(|fault| format!("services.{service}.{fault}"))?;
         }
+        self.kubernetes.check()?;
         self.tls.check()?;
         self.config.check()?;
         self.queue.check(self.redis.0.as_deref())?;

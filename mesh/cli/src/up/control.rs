@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use prometheus_client::registry::Registry;
 use weft_admin::Tokens;
 use weft_client::Mesh;
 use weft_config::Config;
-use weft_discovery::Discovery;
+use weft_discovery::{Discovery, Kubernetes};
 use weft_keys::KeyKind;
 use weft_proto::admin::TokenKind;
 use weft_queue::DelayQueue;
@@ -30,8 +30,9 @@ pub(super) struct Control {
     pub(super) admin_services: Services,
     authenticator: Arc<dyn Authenticator>,
     has_admin_token: bool,
+    tokens: Option<Tokens>,
     pub(super) discovery: Option<Arc<Discovery>>,
-    config: Option<Config>,
+    pub(super) config: Option<Arc<Config>>,
     users: Option<UserService>,
     pub(super) queue: Option<DelayQueue>,
     _store: Option<Store>,
@@ -51,6 +52,7 @@ impl Control {
             admin_services: Services::default(),
             authenticator: Arc::new(settings.tokens.clone()),
             has_admin_token: settings.tokens.has_admin(),
+            tokens: None,
             discovery: None,
             config: None,
             users: None,
@@ -74,9 +76,13 @@ impl Control {
         }
         if up.runs(Role::Discovery) {
             let keeps_idle_claims = needs_tokens(settings, settings.listen.mesh);
+            let kubernetes = Kubernetes::connect(&settings.kubernetes)
+                .await
+                .map_err(|cause| anyhow!("kubernetes: cannot find the cluster: {cause}"))?;
             let discovery = Discovery::start(
                 &store,
                 weft_discovery::Options { guard: guard.clone(), tls: tls.clone(), keeps_idle_claims },
+                kubernetes,
                 metrics,
             )
             .await
@@ -108,7 +114,8 @@ impl Control {
             keys::edit(&path, |ring| Ok(_ = ring.add(KeyKind::Shared)))?;
         }
         if up.runs(Role::Config) {
-            let elsewhere = || settings.config.needs_registry().then(|| remote.connect());
+            let elsewhere =
+                || (remote.is_named() || settings.config.needs_registry()).then(|| remote.connect());
             let mesh =
                 control.in_process(Role::Discovery, "config", TokenKind::Reader).map(Ok).or_else(elsewhere);
             let around = weft_config::Surroundings {
@@ -123,7 +130,7 @@ impl Control {
             };
             let config = Config::start(&store, &settings.config, around, metrics).await?;
             control.services = config.serve(control.services);
-            control.config = Some(config);
+            control.config = Some(Arc::new(config));
         }
         if up.runs(Role::Queue) {
             let queue =
@@ -134,10 +141,21 @@ impl Control {
         }
         Ok(Self {
             has_admin_token: tokens.has_admin(),
-            authenticator: Arc::new(tokens),
+            authenticator: Arc::new(tokens.clone()),
+            tokens: Some(tokens),
             _store: Some(store),
             ..control
         })
+    }
+
+    /// Tells whether any role has lost touch with the database.
+    pub(super) fn staleness(&self) -> impl Fn() -> bool + use<> {
+        let (tokens, discovery, config) = (self.tokens.clone(), self.discovery.clone(), self.config.clone());
+        move || {
+            tokens.as_ref().is_some_and(Tokens::is_stale)
+                || discovery.as_deref().is_some_and(Discovery::is_stale)
+                || config.as_deref().is_some_and(Config::is_stale)
+        }
     }
 
     /// The door of the port `listen.NAME`.

@@ -5,6 +5,7 @@ mod certificates;
 mod control;
 mod node;
 mod ports;
+mod readiness;
 mod reload;
 mod routes;
 

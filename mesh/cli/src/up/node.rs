@@ -24,8 +24,8 @@ use weft_server::{
 use weft_wire::AddressGuard;
 
 use super::{
-    Role, Up, certificates::Certificates, control::Control, fit_open_files, ports::Ports, reload::Reloader,
-    routes::Routes,
+    Role, Up, certificates::Certificates, control::Control, fit_open_files, ports::Ports, readiness,
+    reload::Reloader, routes::Routes,
 };
 use crate::{commands::Remote, demo, settings::Settings};
 
@@ -66,6 +66,7 @@ impl Node {
         let (health, mut metrics, published) =
             (Health::starting().await, Registry::with_prefix("weft"), Arc::new(OnceLock::new()));
         let control = Control::start(up, settings, remote, guard.clone(), tls, &mut metrics).await?;
+        health.set_services(control.services.names()).await;
         let mesh_for =
             |role, name, kind| control.in_process(role, name, kind).map_or_else(|| remote.connect(), Ok);
 
@@ -148,25 +149,24 @@ impl Node {
             });
         }
         metrics.register_collector(Box::new(certificates.clone()));
+        if up.runs_control() && settings.database.0.is_some() {
+            chores.spawn(readiness::report_staleness(health.clone(), control.staleness(), &mut metrics));
+        }
         reloader.register(&mut metrics);
         let _ = published.set(metrics);
 
         chores.spawn(reloader.run(settings.clone(), routes.clone(), control.discovery.clone()));
-        match gateway
-            .clone()
-            .zip(routes)
-            .filter(|(gateway, routes)| !gateway.is_complete() || !routes.is_complete())
-        {
-            Some((gateway, routes)) => {
-                let health = health.clone();
-                chores.spawn(async move {
-                    routes.complete().await;
-                    gateway.complete().await;
-                    health.set_ready(true).await;
-                });
+        let (config, gateway_and_routes) = (control.config.clone(), gateway.clone().zip(routes));
+        let complete = async move {
+            if let Some(config) = config {
+                config.complete().await;
             }
-            None => health.set_ready(true).await,
-        }
+            if let Some((gateway, routes)) = gateway_and_routes {
+                routes.complete().await;
+                gateway.complete().await;
+            }
+        };
+        readiness::when_complete(&health, complete.boxed(), &mut chores).await;
         Ok(Self {
             addresses,
             certificates,

@@ -71,10 +71,6 @@ impl Routes {
         async move { drop(is_complete.wait_for(|is_complete| *is_complete).await) }
     }
 
-    pub(super) fn is_complete(&self) -> bool {
-        *self.is_complete.borrow()
-    }
-
     pub(super) async fn set_from_file(&self, settings: GatewaySettings) -> Result<(), String> {
         let from_config = self.from_config.lock().await;
         self.gateway.reload(settings.with(&from_config.gateway)?).await;

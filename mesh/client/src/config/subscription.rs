@@ -106,6 +106,8 @@ impl<T> Subscription<T> {
 
     async fn receive(&self, stream: &mut Stream) -> Result<WatchResponse, Status> {
         let silent = |_| Status::from(ErrorKind::BackendFailed.because("the mesh does not answer"));
+        // Versions have no order, so what a stale replica has at first may be older than the one held.
+        let mut may_go_back = stream.is_none() && !self.request.held_version.is_empty();
         let stream = match stream {
             Some(stream) => stream,
             None => {
@@ -117,8 +119,12 @@ impl<T> Subscription<T> {
         loop {
             let message = time::timeout(SILENCE, stream.message()).await.map_err(silent)??;
             let message = message.ok_or_else(|| ErrorKind::NotReady.because("the mesh ended the watch"))?;
-            if !message.version.is_empty() {
-                return Ok(message);
+            match message.version.is_empty() {
+                true => may_go_back = false,
+                false if may_go_back && message.stale => {
+                    return Err(ErrorKind::NotReady.because("the replica has lost its database").into());
+                }
+                false => return Ok(message),
             }
         }
     }

@@ -86,6 +86,11 @@ impl Services {
         self
     }
 
+    /// The names of its gRPC services.
+    pub fn names(&self) -> &[&'static str] {
+        &self.names
+    }
+
     /// The rule of a path, and the path that it was declared for.
     pub(super) fn rule(&self, path: &str) -> Option<(&str, Rule)> {
         let tree = || self.rules.get_key_value(path.get(..path.get(1..)?.find('/')? + 2)?);

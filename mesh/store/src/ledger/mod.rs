@@ -8,11 +8,14 @@ mod transaction;
 mod view;
 mod writer;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use prost::Message;
-use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::{
+    sync::{broadcast, mpsc, oneshot},
+    time::Instant,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::writer::{Write, Writer};
@@ -24,6 +27,8 @@ use crate::{Database, StoreError};
 
 const MAX_WAITING_WRITES: usize = 16_384;
 const FEED_LENGTH: usize = 1024;
+/// Three of the writer's polls.
+const STALE_AFTER: Duration = Duration::from_secs(3);
 
 type Change<V> = (Key, Option<Arc<V>>);
 
@@ -73,6 +78,9 @@ pub struct Ledger<V> {
     view: Arc<RwLock<View<V>>>,
     writes: mpsc::Sender<Write<V>>,
     feed: broadcast::Sender<Announcement<V>>,
+    is_shared: bool,
+    /// When the view was last seen to match the database. Nothing after a failure.
+    confirmed: Arc<Mutex<Option<Instant>>>,
     _writer: AbortOnDropHandle<()>,
 }
 
@@ -82,13 +90,34 @@ impl<V: Message + Default + 'static> Ledger<V> {
         let view = Arc::new(RwLock::new(sql::create_and_load(&database, name).await?));
         let (writes, waiting) = mpsc::channel(MAX_WAITING_WRITES);
         let feed = broadcast::Sender::new(FEED_LENGTH);
-        let writer = Writer { database, name, view: view.clone(), feed: feed.clone() };
-        Ok(Self { view, writes, feed, _writer: AbortOnDropHandle::new(tokio::spawn(writer.run(waiting))) })
+        let (is_shared, confirmed) = (database.is_postgres(), Arc::new(Mutex::new(Some(Instant::now()))));
+        let writer =
+            Writer { database, name, view: view.clone(), feed: feed.clone(), confirmed: confirmed.clone() };
+        Ok(Self {
+            view,
+            writes,
+            feed,
+            is_shared,
+            confirmed,
+            _writer: AbortOnDropHandle::new(tokio::spawn(writer.run(waiting))),
+        })
     }
 
     /// The map as this replica knows it. Do not hold it across an await.
     pub fn read(&self) -> RwLockReadGuard<'_, View<V>> {
         self.view.read()
+    }
+
+    /// Whether the view may lack other replicas' writes, because the database fails or is silent.
+    pub fn is_stale(&self) -> bool {
+        self.is_shared && self.confirmed.lock().is_none_or(|time| time.elapsed() > STALE_AFTER)
+    }
+
+    /// Waits until every replica that reaches the database has what was written before.
+    pub async fn spread(&self) {
+        if self.is_shared {
+            tokio::time::sleep(writer::POLL + writer::POLL / 4).await;
+        }
     }
 
     /// The updates from now on.

@@ -1,7 +1,7 @@
 //! What a write sees and changes.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -35,6 +35,20 @@ impl<'a, V> Transaction<'a, V> {
     /// The value of a key.
     pub fn get(&self, key: &Key) -> Option<Arc<V>> {
         self.changes.get(key).map_or_else(|| self.view.get(key).cloned(), Clone::clone)
+    }
+
+    /// The names in a group.
+    pub fn names(&self, group: &str) -> BTreeSet<String> {
+        let mut names = BTreeSet::from_iter(self.view.group(group, "").map(|(name, _)| name.to_owned()));
+        for (key, value) in
+            self.changes.range(Key::new(group, "")..).take_while(|(key, _)| key.group == group)
+        {
+            match value {
+                Some(_) => names.insert(key.name.clone()),
+                None => names.remove(&key.name),
+            };
+        }
+        names
     }
 
     /// The number of records in a group.

@@ -2,12 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use prost::Message;
 use sqlx::AnyConnection;
 use tokio::{
     sync::{Notify, broadcast, mpsc, oneshot},
-    time,
+    time::{self, Instant},
 };
 
 use super::{Announcement, Change, Transaction, Update, View, sql};
@@ -15,7 +15,7 @@ use crate::{Database, StoreError};
 
 const MAX_WRITES_PER_COMMIT: usize = 1024;
 /// Backs up notifications, which can be lost.
-const POLL: Duration = Duration::from_secs(1);
+pub(super) const POLL: Duration = Duration::from_secs(1);
 
 type Acknowledge = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
 type Decide<V> = Box<dyn FnOnce(Result<&mut Transaction<'_, V>, StoreError>) -> Option<Acknowledge> + Send>;
@@ -47,6 +47,7 @@ pub(super) struct Writer<V> {
     pub(super) name: &'static str,
     pub(super) view: Arc<RwLock<View<V>>>,
     pub(super) feed: broadcast::Sender<Announcement<V>>,
+    pub(super) confirmed: Arc<Mutex<Option<Instant>>>,
 }
 
 impl<V: Message + Default + 'static> Writer<V> {
@@ -67,6 +68,7 @@ impl<V: Message + Default + 'static> Writer<V> {
                     _ => {}
                 }
                 was_failing = result.is_err();
+                *self.confirmed.lock() = result.is_ok().then(Instant::now);
             }
         };
         tokio::join!(turns, self.database.listen(self.name, &notified));

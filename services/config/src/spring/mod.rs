@@ -26,6 +26,7 @@ use crate::{
 };
 
 pub(crate) const PREFIX: &str = "config";
+const STALE: &str = "x-weft-stale";
 const JSON: &str = "application/json";
 const JSON_WITH_ORIGINS: &str = "application/vnd.spring-cloud.config-server.v2+json";
 const TEXT: &str = "text/plain;charset=UTF-8";
@@ -112,5 +113,6 @@ async fn get(
         refresh::remember(&catalog.owners.records, &read.asked);
     }
     let is_binary = matches!(read.shape, Shape::File(_)) && str::from_utf8(&body).is_err();
-    Ok(reply(if is_binary { BYTES } else { content_type }, body))
+    let stale = catalog.is_stale().then_some([(STALE, "true")]);
+    Ok((stale, reply(if is_binary { BYTES } else { content_type }, body)).into_response())
 }

@@ -1,19 +1,16 @@
 //! Jobs in PostgreSQL. Each change is one statement over arrays.
 
-use std::time::Duration;
-
 use foldhash::{HashMap, HashSet};
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, PgPool, Row,
-    postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow},
+    AssertSqlSafe, ConnectOptions, PgConnection, Row,
+    postgres::{PgArguments, PgConnectOptions, PgRow},
     query::Query,
 };
-use tokio::time;
+use weft_store::{Pool, StoreError, WORK_TIME};
 
 use super::*;
 
-const CONNECTIONS: u32 = 8;
-const WORK_TIME: Duration = Duration::from_secs(10);
+const CONNECTIONS: usize = 8;
 const CHANNEL: &str = "weft_queue";
 const DEADLOCK: &str = "40P01";
 const DISK_FULL: &str = "53100";
@@ -80,15 +77,24 @@ const GET: &str = "SELECT job.*, {now} FROM unnest($2::bytea[]) AS wanted(id), L
     ) AS job";
 
 pub(crate) struct Postgres {
-    pool: PgPool,
+    pool: Pool<PgConnection>,
     url: String,
 }
 
 type Statement<'q> = Query<'q, sqlx::Postgres, PgArguments>;
 
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Sql(error) if has_code(&error, DISK_FULL) => Self::Full("PostgreSQL's disk is full"),
+            error => Self::other(error),
+        }
+    }
+}
+
 impl From<sqlx::Error> for Failure {
     fn from(error: sqlx::Error) -> Self {
-        if has_code(&error, DISK_FULL) { Self::Full("PostgreSQL's disk is full") } else { Self::other(error) }
+        StoreError::from(error).into()
     }
 }
 
@@ -122,16 +128,18 @@ fn by_id<'a, T>(
 
 impl Postgres {
     /// The database has its schema already.
-    pub(crate) fn open(url: &str) -> Outcome<Self> {
-        let target = url.parse::<PgConnectOptions>()?.disable_statement_logging();
-        let options = PgPoolOptions::new()
-            .max_connections(CONNECTIONS)
-            .acquire_timeout(WORK_TIME)
-            .test_before_acquire(false);
-        let options = options.after_connect(|connection, _| {
-            Box::pin(async { sqlx::raw_sql(SETUP).execute(connection).await.map(drop) })
+    pub(crate) fn open(url: &str) -> Self {
+        let own = url.to_owned();
+        let pool = Pool::new(CONNECTIONS, move || {
+            // Parsed each time, so that renewed certificate files are read.
+            let target = own.parse::<PgConnectOptions>();
+            Box::pin(async move {
+                let mut connection = target?.disable_statement_logging().connect().await?;
+                sqlx::raw_sql(SETUP).execute(&mut connection).await?;
+                Ok(connection)
+            })
         });
-        Ok(Self { pool: options.connect_lazy_with(target), url: url.to_owned() })
+        Self { pool, url: url.to_owned() }
     }
 
     /// Runs one statement, whose `$1` is `first`.
@@ -143,30 +151,18 @@ impl Postgres {
     ) -> Outcome<Vec<PgRow>> {
         let sql: Arc<str> =
             MACROS.iter().fold(sql.to_owned(), |sql, (name, text)| sql.replace(name, text)).into();
-        if self.pool.num_idle() == 0 {
-            // Setting the mode makes sqlx read the certificate files again for the next connection.
-            let options = PgConnectOptions::clone(&self.pool.connect_options());
-            let mode = options.get_ssl_mode();
-            self.pool.set_connect_options(options.ssl_mode(mode));
-        }
-        let mut connection = self.pool.acquire().await?;
-        let attempts = async {
+        let attempts = async |connection: &mut PgConnection| {
             loop {
                 match bind(sqlx::query(AssertSqlSafe(sql.clone())).bind(first))
                     .fetch_all(&mut *connection)
                     .await
                 {
                     Err(error) if has_code(&error, DEADLOCK) => {}
-                    result => return result,
+                    result => return Ok(result?),
                 }
             }
         };
-        let Ok(rows) = time::timeout(WORK_TIME, attempts).await else {
-            // Back in the pool, a connection that hangs would hang its next user too.
-            drop(connection.detach());
-            return Err(Failure::other("PostgreSQL does not answer"));
-        };
-        Ok(rows?)
+        Ok(self.pool.lend(WORK_TIME, attempts).await?)
     }
 
     async fn fetch_one(&self, sql: &str, first: &str) -> Outcome<PgRow> {
@@ -308,18 +304,13 @@ impl Storage for Postgres {
     }
 
     async fn listen(&self, hear: &(dyn for<'a> Fn(&'a str) + Sync)) -> Outcome<()> {
-        let mut listener = PgListener::connect(&self.url).await?;
-        listener.listen(CHANNEL).await?;
-        while let Some(notification) = listener.try_recv().await? {
-            hear(notification.payload());
-        }
-        Ok(())
+        Ok(weft_store::listen(&self.url, CHANNEL, hear).await?)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use sqlx::{Connection, PgConnection};
+    use sqlx::Connection;
 
     use super::*;
 

@@ -5,7 +5,7 @@ use clap::Args;
 use weft_proto::config::{GetConfigRequest, GetConfigResponse};
 
 use super::Session;
-use crate::output::{say, shown, table};
+use crate::output::{say, shown, table, warn_if_stale};
 
 #[derive(Args)]
 pub(crate) struct Get {
@@ -51,8 +51,9 @@ impl Session<'_> {
             keep_encrypted: !get.decrypt,
             ..get.variant.request(get.application)
         };
-        let GetConfigResponse { properties, origins, .. } =
+        let GetConfigResponse { properties, origins, stale, .. } =
             self.remote.ask(self.client.get_config(request)).await?;
+        warn_if_stale(stale);
         if let Some(key) = get.key {
             say(properties.get(&key).with_context(|| format!("the config has no key {key}"))?);
         } else if get.json {

@@ -119,8 +119,10 @@ async fn stats_show_each_topic_and_whether_it_is_paused() {
         weft.queue_command(words).await.success();
     }
     assert_eq!(weft.queue_command("pause mail").await.success(), "Paused mail.\n");
-    let (head, mail) =
-        ("TOPIC DELAYED READY RESERVED DEAD OLDEST DUE STATE", "mail 0 1 0 0 2001-02-03T04:05:06Z a");
+    let (head, mail) = (
+        "TOPIC DELAYED READY RESERVED DEAD OLDEST DUE AND ITS ID STATE",
+        "mail 0 1 0 0 2001-02-03T04:05:06Z a",
+    );
     assert_eq!(rows(&weft, "stats").await, [head, "bills 1 0 0 0", &format!("{mail} paused")]);
     assert_eq!(weft.queue_command("pop mail").await.success(), "");
     assert_eq!(weft.queue_command("resume mail").await.success(), "Resumed mail.\n");

@@ -95,6 +95,10 @@ impl Git {
         Ok((git.clone(), fetcher::start(git).await))
     }
 
+    pub(crate) fn has_copy(&self) -> bool {
+        self.refs.lock().is_some()
+    }
+
     /// Has the repository fetched now.
     pub(crate) fn wake(&self) {
         self.wanted.notify_one();
