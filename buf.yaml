@@ -3,3 +3,4 @@ modules:
   - path: proto
 lint:
   use: [STANDARD, COMMENTS]
+  ignore: [proto/google]

@@ -20,6 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_imports(true).include_source_info(true).open_files(CONTRACTS)?;
     let descriptors = Path::new(&env::var("OUT_DIR")?).join("descriptors.bin");
     fs::write(descriptors, compiler.encode_file_descriptor_set())?;
+    list_sources(&compiler)?;
     let mut builder = tonic_prost_build::configure().build_transport(false).btree_map(".");
     // The settings file spells a policy as its message does.
     let policies = compiler.descriptor_pool();
@@ -45,6 +46,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     builder.compile_fds(compiler.file_descriptor_set())?;
     compile_encoded_config_server(&compiler)
+}
+
+/// Google's well-known types come with every compiler.
+fn list_sources(compiler: &protox::Compiler) -> Result<(), Box<dyn Error>> {
+    let mut list = String::new();
+    for (name, path) in compiler.files().filter_map(|file| Some((file.name(), file.path()?))) {
+        list += &format!("({name:?}, include_str!({:?})),", path.canonicalize()?);
+    }
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("sources.rs"), format!("&[{list}]"))?)
 }
 
 /// A second server for `ConfigService`, whose busiest replies are encoded ahead.

@@ -15,6 +15,9 @@ pub use page::{page, page_size};
 /// The descriptors of every contract here, with their imports, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// The name and the text of every contract here, and of the imports that no compiler brings along.
+pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+
 /// `weft.admin.v1`: access tokens.
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod admin {

@@ -43,7 +43,7 @@ impl Fallback {
         cause: &'static str,
     ) -> Option<Response<Reply>> {
         let mut response = match self {
-            Self::Reply(reply) => reply.answer(call, route.schema_of(call)).ok()?,
+            Self::Reply(reply) => reply.answer(call, route.schema_of(call.grpc_method())).ok()?,
             Self::Service(service) => {
                 let is_safe = call.is_unsent() || call.is_replayable() && failed.is_idempotent(call);
                 call.restart_clock();

@@ -79,10 +79,14 @@ impl Filters {
         }
     }
 
+    /// What is taken off a path, and what the backend gets.
+    pub(crate) fn split_prefix<'a>(&self, path: &'a str) -> (&'a str, &'a str) {
+        path.split_at(path.match_indices('/').nth(self.strip).map_or(path.len(), |(at, _)| at))
+    }
+
     fn rewrite_uri(&self, call: &mut Call) {
         let uri = &call.head.uri;
-        let end = uri.path().match_indices('/').nth(self.strip).map_or(uri.path().len(), |(at, _)| at);
-        let rest = &uri.path()[end..];
+        let (_, rest) = self.split_prefix(uri.path());
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         if let Some(prefix) = &self.prefix {
             call.head.headers.insert(&FORWARDED_PREFIX, prefix.clone());

@@ -2,21 +2,20 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use http_body::Frame;
 use parking_lot::Mutex;
-use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage};
+use prost_reflect::DynamicMessage;
 use tonic::{Code, Status};
 use weft_client::{
     call::{Call, Reply},
-    schema::{FileSet, Schema},
+    schema::Schema,
 };
 use weft_proto::{Error, ErrorKind};
 use weft_wire::{Body, BodyError, grpc};
 
-use crate::settings::ReplySettings;
+use crate::{settings::ReplySettings, web::Api};
 
 type Encoded = (Arc<Schema>, Result<Bytes, String>);
 
@@ -47,7 +46,7 @@ impl FixedReply {
         }
         let framed = match (json.as_ref().filter(|json| **json != serde_json::json!({})), schema) {
             // The empty message is the same for every type.
-            (None, _) => Ok(Bytes::from_static(&[0; 5])),
+            (None, _) => Ok(Bytes::from_static(&[0; grpc::PREFIX_BYTES])),
             (Some(json), Some(schema)) => self.encode(call, json, schema),
             (Some(_), None) => Err("no descriptor of this method is known".to_owned()),
         };
@@ -88,7 +87,7 @@ impl FixedReply {
         if let Some((_, result)) = encoded.get(path).filter(|(known, _)| Arc::ptr_eq(known, &schema)) {
             return result.clone();
         }
-        let result = encode(call.grpc_method(), json, &schema).map_err(|error| error.to_string());
+        let result = encode(path, json, &schema).map_err(|error| error.to_string());
         if let Err(cause) = &result {
             tracing::warn!(method = path, cause, "a fixed reply does not fit its method");
         }
@@ -97,20 +96,8 @@ impl FixedReply {
     }
 }
 
-fn encode(
-    (service, method): (&str, &str),
-    json: &serde_json::Value,
-    schema: &Schema,
-) -> Result<Bytes, BodyError> {
-    let pool = DescriptorPool::decode(
-        &*FileSet { files: schema.files.values().cloned().collect() }.encode_to_vec(),
-    )?;
-    let method = pool
-        .get_service_by_name(service)
-        .and_then(|service| service.methods().find(|own| own.name() == method));
-    let message = DynamicMessage::deserialize(method.ok_or("the method is not described")?.output(), json)?;
-    let mut framed = vec![0];
-    framed.put_u32(message.encoded_len().try_into()?);
-    message.encode(&mut framed)?;
+fn encode(path: &str, json: &serde_json::Value, schema: &Schema) -> Result<Bytes, BodyError> {
+    let mut framed = Vec::new();
+    grpc::put_message(&mut framed, &DynamicMessage::deserialize(Api::method(schema, path)?.output(), json)?);
     Ok(framed.into())
 }

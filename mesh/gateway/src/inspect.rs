@@ -11,7 +11,10 @@ use weft_proto::{
 };
 use weft_server::control::Access;
 
-use crate::routing::{Table, normalize};
+use crate::{
+    routing::{Table, normalize},
+    web,
+};
 
 pub(crate) const RULES: &[(&str, Access)] = &[("ListRoutes", Access::ADMIN), ("ExplainRoute", Access::ADMIN)];
 
@@ -57,7 +60,7 @@ impl GatewayService for Inspector {
             call.map_err(|error| ErrorKind::BadRequest.because(format!("not a call: {error}")))?.into_parts();
 
         let table = self.0.load();
-        let found = normalize(&mut head.uri).and_then(|()| table.find(&head));
+        let found = normalize(&mut head.uri).and_then(|()| web::find(&table, &head));
         let mut notes = table.passed_over(&head);
         let route = found.map_err(|error| notes.push(format!("{error} ({})", error.kind.code()))).ok();
         Ok(Response::new(ExplainRouteResponse { route: route.map(|route| route.summary.clone()), notes }))

@@ -16,6 +16,7 @@ mod routing;
 pub mod settings;
 mod stage;
 mod user_relay;
+mod web;
 
 use std::sync::Arc;
 

@@ -1,6 +1,7 @@
 //! The way of a call through the gateway:
 //! `observe( route → denied origins → authenticate →
-//! stages( quotas → request filters → fallback( split → upstream ) → reply filters ))`.
+//! stages( quotas → from JSON → request filters → fallback( split → upstream ) → reply filters )) → to JSON`,
+//! where gRPC-Web stands in the same places as JSON.
 //! The rest of the way, which `weft-client` shares, is in [`weft_client::call::Upstream`].
 
 use std::{net::IpAddr, pin::pin, sync::Arc};
@@ -27,7 +28,8 @@ use crate::{
     auth::Admission,
     fallback, forwarded,
     metrics::{Observation, RouteStats},
-    routing::{Route, Table, keep_first_values, normalize},
+    routing::{Probe, Route, Table, keep_first_values, normalize},
+    web::{self, Web},
 };
 
 /// Serves the gateway's port.
@@ -45,6 +47,7 @@ pub(crate) struct Passage {
     route: Result<Arc<Route>, Box<Error>>,
     origin: IpAddr,
     admission: Option<Admission>,
+    web: Option<Box<Web>>,
 }
 
 impl Handler for Pipeline {
@@ -63,7 +66,11 @@ impl Handler for Pipeline {
         let mut call =
             Box::new(Call::new(request, Origin { lane: peer.lane, account: Some(peer.account.clone()) }));
         let origin = forwarded::clean(&mut call, peer, &self.trusted_proxies);
-        let route = normal.and_then(|()| self.table.load().find(&call.head).cloned());
+        let (route, web) = match normal {
+            Ok(()) if call.is_grpc => (self.table.load().find(Probe::of(&call.head)).cloned(), None),
+            Ok(()) => web::route(&self.table.load(), &mut call),
+            Err(error) => (Err(error), None),
+        };
         let observation = Observation::begin(
             route.as_ref().map_or(&self.unrouted, |route| &route.stats),
             peer.lane,
@@ -74,14 +81,19 @@ impl Handler for Pipeline {
             true => Err(ErrorKind::Forbidden.because("this route takes no calls from this origin")),
             false => Ok(route),
         });
-        let mut passage = Passage { route: route.map_err(Box::new), origin, admission: None };
+        let mut passage = Passage { route: route.map_err(Box::new), origin, admission: None, web };
         let stages = self.stages.clone();
 
         let way = async move {
-            passage.authenticate(&mut call, stages.is_some()).await;
-            let mut response = match &stages {
-                Some(stages) => Next { stages, passage: &passage }.run(&mut call).await,
-                None => passage.run(&mut call).await,
+            let mut response = if let Some(answer) = passage.web.as_ref().and_then(|web| web.preflight(&call))
+            {
+                answer
+            } else {
+                passage.authenticate(&mut call, stages.is_some()).await;
+                match &stages {
+                    Some(stages) => Next { stages, passage: &passage }.run(&mut call).await,
+                    None => passage.run(&mut call).await,
+                }
             };
             if let Some(admission) = passage.admission {
                 response.body_mut().cut_off(async move { admission.ended().await });
@@ -89,7 +101,10 @@ impl Handler for Pipeline {
             response.headers_mut().insert(&request_id::HEADER, call.id.clone());
             observation.note(response.extensions());
             response.body_mut().on_end(move |ending| observation.end(ending));
-            response
+            match passage.web {
+                Some(web) => Box::pin(web.translate_reply(&mut call, response)).await,
+                None => response,
+            }
         };
         Either::Right(way.instrument(span))
     }
@@ -120,7 +135,11 @@ impl Passage {
         };
         keep_first_values(route.matched_headers.iter(), &mut call.head.headers);
         let ticket = route.quotas.admit(call, self.origin).await;
-        let result = match ticket.as_ref().and_then(|ticket| ticket.refusal()) {
+        let refusal = match (ticket.as_ref().and_then(|ticket| ticket.refusal()), &self.web) {
+            (None, Some(web)) => Box::pin(web.translate_request(call)).await.err(),
+            (refusal, _) => refusal,
+        };
+        let result = match refusal {
             Some(refusal) => Err(refusal),
             None => {
                 route.filters.on_request(call);
@@ -149,7 +168,7 @@ async fn forward(route: &Route, call: &mut Call, origin: IpAddr) -> Result<Respo
         return Box::pin(relay.answer(call, origin)).await;
     }
     if let Some(reply) = &route.reply {
-        return reply.answer(call, route.schema_of(call));
+        return reply.answer(call, route.schema_of(call.grpc_method()));
     }
     let mut unreachable = Vec::new();
     let mut upstream = route

@@ -1,6 +1,10 @@
 //! Passes end users' calls on to the user service, on the gateway's own channel to the mesh.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::IpAddr,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use http::{HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Full, Limited};
@@ -10,16 +14,24 @@ use tower::ServiceExt;
 use weft_client::{
     Control,
     call::{Call, Reply},
+    schema::Schema,
 };
 use weft_proto::{Error, ErrorKind, relay};
 use weft_wire::{Body, request_id};
 
 pub(crate) const SERVICE: &str = "weft.user.v1.UserService";
 const PREFIX: &str = "/weft.user.v1.UserService/";
+/// Of the paths in its `google.api.http` options.
+pub(crate) const HTTP_PREFIX: &str = "/weft/v1/";
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const UPLOAD_TIME: Duration = Duration::from_secs(10);
 /// A login can wait long for its turn at hashing.
 const REPLY_TIME: Duration = Duration::from_secs(120);
+
+pub(crate) static SCHEMA: LazyLock<Arc<Schema>> = LazyLock::new(|| {
+    let all = Schema::of_sets(&[weft_proto::DESCRIPTORS]).unwrap_or_default();
+    Arc::new(Schema::new(all.files, |service| service == SERVICE))
+});
 
 pub(crate) struct UserRelay {
     pub(crate) control: Control,
@@ -35,12 +47,9 @@ impl UserRelay {
     /// The request is built anew, so that nothing of the caller's rides on the gateway's token.
     pub(crate) async fn answer(&self, call: &mut Call, origin: IpAddr) -> Result<Response<Reply>, Error> {
         if !call.is_grpc {
-            return Err(
-                ErrorKind::NotGrpc.because("call this over HTTP/2, with the content type application/grpc")
-            );
+            return Err(ErrorKind::NotGrpc.because("the user service takes gRPC, gRPC-Web and JSON"));
         }
-        let mut upload = Body::default();
-        call.wrap_body(|body, _| std::mem::replace(&mut upload, body));
+        let upload = call.replace_body(Body::default());
         // Whole, so that a slow caller holds nothing on the channel.
         let body = time::timeout(UPLOAD_TIME, Limited::new(upload, MAX_REQUEST_BYTES).collect())
             .await

@@ -36,6 +36,7 @@ enum Kind {
     Full(Bytes),
     Http2(Incoming),
     Boxed(UnsyncBoxBody<Bytes, BodyError>),
+    Source(Box<dyn Source>),
 }
 
 struct Incoming {
@@ -60,6 +61,11 @@ impl Body {
             return Self::default();
         }
         Self(Kind::Boxed(body.map_err(Into::into).boxed_unsync()))
+    }
+
+    /// Wraps a body that must go on hearing of stalls.
+    pub fn from_source(source: impl Source) -> Self {
+        Self(Kind::Source(Box::new(source)))
     }
 }
 
@@ -163,6 +169,7 @@ impl http_body::Body for Body {
             }
             Kind::Http2(incoming) => incoming.poll_frame(cx),
             Kind::Boxed(body) => Pin::new(body).poll_frame(cx),
+            Kind::Source(source) => Pin::new(source).poll_frame(cx),
         }
     }
 
@@ -172,6 +179,7 @@ impl http_body::Body for Body {
             Kind::Full(_) => false,
             Kind::Http2(incoming) => incoming.ahead.is_none() && incoming.stream.is_end_stream(),
             Kind::Boxed(body) => body.is_end_stream(),
+            Kind::Source(source) => source.is_end_stream(),
         }
     }
 
@@ -179,7 +187,7 @@ impl http_body::Body for Body {
         match &self.0 {
             Kind::Empty => http_body::SizeHint::with_exact(0),
             Kind::Full(bytes) => http_body::SizeHint::with_exact(bytes.len() as u64),
-            Kind::Http2(_) => http_body::SizeHint::default(),
+            Kind::Http2(_) | Kind::Source(_) => http_body::SizeHint::default(),
             Kind::Boxed(body) => body.size_hint(),
         }
     }
@@ -187,6 +195,10 @@ impl http_body::Body for Body {
 
 impl Source for Body {
     fn stalled(&mut self, cx: &mut Context<'_>) -> Result<usize, BodyError> {
-        Ok(if let Kind::Http2(incoming) = &mut self.0 { incoming.gather(cx) } else { 0 })
+        match &mut self.0 {
+            Kind::Http2(incoming) => Ok(incoming.gather(cx)),
+            Kind::Source(source) => source.stalled(cx),
+            _ => Ok(0),
+        }
     }
 }

@@ -10,6 +10,9 @@ pub static STATUS: HeaderName = HeaderName::from_static("grpc-status");
 /// The header with the time that a call has left.
 pub static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
+/// Before each message: whether it is compressed, and its length.
+pub const PREFIX_BYTES: usize = 5;
+
 const MAX_TIMEOUT_VALUE: u128 = 99_999_999;
 const NANOS_PER_UNIT: [(u8, u64); 6] = [
     (b'n', 1),
@@ -34,6 +37,16 @@ pub fn is_grpc(headers: &HeaderMap) -> bool {
 pub fn status(headers: &HeaderMap) -> Option<Code> {
     // There are few, and comparing them is quicker than hashing the name.
     headers.iter().find(|(name, _)| **name == STATUS).map(|(_, value)| Code::from_bytes(value.as_bytes()))
+}
+
+/// Adds a message with its prefix.
+pub fn put_message(body: &mut Vec<u8>, message: &impl prost::Message) {
+    let start = body.len() + PREFIX_BYTES;
+    body.resize(start, 0);
+    // Only the checked `encode` would measure the whole message first.
+    message.encode_raw(body);
+    let length = (body.len() - start) as u32;
+    body[start - 4..start].copy_from_slice(&length.to_be_bytes());
 }
 
 /// Reads a `grpc-timeout`.

@@ -6,6 +6,7 @@ mod demo;
 mod instance;
 pub(crate) mod keys;
 mod make_secrets;
+mod protos;
 mod queue;
 mod register;
 mod routes;
@@ -75,6 +76,12 @@ enum Command {
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
+    /// Write the mesh's .proto files out, for a code generator
+    Protos {
+        /// The folder, which is made if it is missing
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Make Kubernetes Secrets with new tokens and keys, unless they exist
     MakeSecrets(make_secrets::MakeSecrets),
     /// Run the demo's echo service alone
@@ -111,6 +118,7 @@ impl Cli {
             Command::Queue(queue) => queue.run(remote).await?,
             Command::Users(users) => users.run(remote).await?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
+            Command::Protos { folder } => protos::write(&folder)?,
             Command::MakeSecrets(secrets) => secrets.run().await?,
             Command::Demo(demo) => demo.run().await?,
         }

@@ -140,6 +140,17 @@ impl Call {
         self.upload.wrap(wrap);
     }
 
+    /// Swaps the request's body. Call it before the call is sent.
+    pub fn replace_body(&mut self, mut body: Body) -> Body {
+        self.upload.wrap(|old, _| std::mem::replace(&mut body, old));
+        body
+    }
+
+    /// What bytes that wait on the caller's behalf are charged to.
+    pub fn account(&self) -> Option<Arc<Account>> {
+        self.upload.account.clone()
+    }
+
     /// Whether it can still be sent, and no backend can have acted on it.
     pub fn is_unsent(&self) -> bool {
         !self.was_sent && self.is_replayable()

@@ -43,9 +43,19 @@ impl Upstream {
         self.target.load().is_idempotent(call)
     }
 
-    /// A schema that describes the call's method.
-    pub fn schema_of(&self, call: &Call) -> Option<Arc<Schema>> {
-        let (service, method) = call.grpc_method();
+    /// Whether it has instances, and they speak plain HTTP.
+    pub fn speaks_http(&self) -> bool {
+        let target = self.target.load();
+        !target.takes_only_grpc && target.split.arms().any(|arm| !arm.balancer.is_empty())
+    }
+
+    /// What its instances offer, or last did.
+    pub fn schemas(&self) -> Vec<Arc<Schema>> {
+        self.target.load().schemas.clone()
+    }
+
+    /// A schema that describes this method.
+    pub fn schema_of(&self, (service, method): (&str, &str)) -> Option<Arc<Schema>> {
         self.target.load().schemas.iter().find(|schema| schema.method(service, method).is_some()).cloned()
     }
 
@@ -54,9 +64,9 @@ impl Upstream {
         let target = self.target.load_full();
         call.obey(&target.policy)?;
         if !call.is_grpc && target.takes_only_grpc {
-            return Err(
-                ErrorKind::NotGrpc.because("call this over HTTP/2, with the content type application/grpc")
-            );
+            return Err(ErrorKind::NotGrpc.because(
+                "the service takes gRPC, gRPC-Web, and JSON for the methods whose descriptors are known",
+            ));
         }
         let mut unreachable = Vec::new();
         loop {

@@ -2,7 +2,11 @@
 
 mod learn;
 
-use std::collections::BTreeMap;
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -49,6 +53,22 @@ pub struct File {
     option_dependencies: Vec<String>,
 }
 
+impl File {
+    /// A copy that a strict linker takes. Servers often cannot supply the imports that hold only options,
+    /// and editions differ too little from proto2 to matter in JSON.
+    pub fn lenient(&self, has_import: impl Fn(&str) -> bool) -> Self {
+        let dependencies = Vec::from_iter(self.dependencies.iter().filter(|name| has_import(name)).cloned());
+        Self {
+            public_dependencies: (0..).take(dependencies.len()).collect(),
+            weak_dependencies: Vec::new(),
+            syntax: self.syntax.clone().filter(|syntax| syntax == "proto3"),
+            comments: None,
+            dependencies,
+            ..self.clone()
+        }
+    }
+}
+
 /// A `ServiceDescriptorProto` in the same manner.
 #[derive(Clone, PartialEq, Message)]
 pub struct FileService {
@@ -92,6 +112,17 @@ pub struct Service {
 pub struct Schema {
     pub files: BTreeMap<String, File>,
     pub services: HashMap<String, Service>,
+    derived: Derived,
+}
+
+/// It follows from the rest, so it makes no two schemas differ.
+#[derive(Debug, Default)]
+struct Derived(OnceLock<Arc<dyn Any + Send + Sync>>);
+
+impl PartialEq for Derived {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Schema {
@@ -112,7 +143,21 @@ impl Schema {
             let methods = service.methods.iter().map(describe).collect();
             (qualify(&file.package, &service.name), Service { file: file.name.clone(), methods })
         });
-        Self { services: services.filter(|(name, _)| is_served(name)).collect(), files }
+        Self {
+            services: services.filter(|(name, _)| is_served(name)).collect(),
+            files,
+            derived: Derived::default(),
+        }
+    }
+
+    /// Something costly that follows from the schema. The first type that is asked for is kept.
+    pub fn derived<T: Any + Send + Sync>(&self, make: impl Fn() -> T) -> Arc<T> {
+        self.derived
+            .0
+            .get_or_init(|| Arc::new(make()))
+            .clone()
+            .downcast()
+            .unwrap_or_else(|_| Arc::new(make()))
     }
 
     /// Everything in these encoded `FileDescriptorSet`s.

@@ -29,7 +29,7 @@ use crate::{
     metrics::Metrics,
     quota::Limiter,
     routing::{Route, Table, WrittenRoutes},
-    settings::GatewaySettings,
+    settings::{GatewaySettings, Rules},
     user_relay,
 };
 
@@ -208,7 +208,9 @@ impl Planner {
             behind_written: behind_written.collect(),
             is_complete,
             learns_routes: self.tools.learns_routes(),
+            cors: self.tools.settings.defaults.rules_over(Rules::default()).cors.cloned(),
             catalog: Default::default(),
+            http_paths: Default::default(),
         }));
         self.tools.metrics.forget_old_routes();
         self.is_complete.send_replace(is_complete);

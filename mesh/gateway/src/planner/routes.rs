@@ -54,6 +54,8 @@ fn route(
         user_relay: None,
         descriptors: None,
         fallback: None,
+        cors: rules.cors.cloned(),
+        has_envelope: rules.envelope,
         summary,
     }
 }
@@ -73,11 +75,11 @@ pub(super) fn learned(grpc_service: &str, service: &str, tools: &Tools) -> Route
 pub(super) fn to_users(tools: &Tools) -> Route {
     let (name, matches) = (user_relay::SERVICE.to_owned(), format!("/{}/*", user_relay::SERVICE));
     let summary = admin::Route { name, matches, destination: "the user service".to_owned(), learned: false };
-    let deny_origins = tools.settings.defaults.rules_over(Rules::default()).deny_origins;
+    let Rules { deny_origins, cors, envelope, .. } = tools.settings.defaults.rules_over(Rules::default());
     let user_relay = Some(UserRelay { control: tools.users.clone(), is_on_loopback: tools.is_on_loopback });
     Route {
         user_relay,
-        ..route(summary, &Rules { deny_origins, ..Rules::default() }, &[], Vec::new(), tools)
+        ..route(summary, &Rules { deny_origins, cors, envelope, ..Rules::default() }, &[], Vec::new(), tools)
     }
 }
 

@@ -16,7 +16,7 @@ use weft_server::Network;
 use super::shared::Place;
 use crate::{
     Identity,
-    routing::{comparable, has_headers, has_method, keep_first_values, segments},
+    routing::{Probe, comparable, has_headers, has_method, keep_first_values, segments},
     settings::{KeyPart, QuotaSettings},
 };
 
@@ -63,8 +63,8 @@ impl Rule {
             && (when.user.is_empty() || identity().is_some_and(|identity| when.user.contains(&identity.user)))
             && (when.role.is_empty() || self.roles(call).next().is_some())
             && when.path.as_ref().is_none_or(|pattern| pattern.matches(head.uri.path()))
-            && has_method(&when.method, head)
-            && has_headers(&when.headers, head)
+            && has_method(&when.method, Probe::of(head))
+            && has_headers(&when.headers, Probe::of(head))
     }
 
     /// The caller's roles that `when` names, or all of them if it names none.

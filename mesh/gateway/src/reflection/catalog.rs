@@ -26,8 +26,7 @@ pub(crate) struct Shown {
 
 impl Shown {
     /// All the methods of one of Weft's services.
-    pub(crate) fn own(descriptors: &[u8], service: &str) -> Self {
-        let schema = Arc::new(Schema::of_sets(&[descriptors]).unwrap_or_default());
+    pub(crate) fn own(schema: Arc<Schema>, service: &str) -> Self {
         let methods = schema.methods(service).map(str::to_owned).collect();
         Self { backend: "weft".to_owned(), service: service.to_owned(), schema, methods }
     }
@@ -205,11 +204,6 @@ fn describes_same(a: &File, b: &File) -> bool {
 fn own_services() -> Vec<Shown> {
     let sets = [tonic_health::pb::FILE_DESCRIPTOR_SET, v1::FILE_DESCRIPTOR_SET, v1alpha::FILE_DESCRIPTOR_SET];
     let schema = Arc::new(Schema::of_sets(&sets).unwrap_or_default());
-    let show = |service: &str| Shown {
-        backend: "weft".to_owned(),
-        service: service.to_owned(),
-        schema: schema.clone(),
-        methods: schema.methods(service).map(str::to_owned).collect(),
-    };
+    let show = |service| Shown::own(schema.clone(), service);
     schema.services().map(show).collect()
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use http::{HeaderMap, request::Parts};
+use http::HeaderMap;
 
-use super::matches_text;
+use super::{Probe, matches_text};
 use crate::settings::{Header, HttpMethod, RouteSettings};
 
 pub(crate) struct Conditions {
@@ -15,14 +15,13 @@ pub(crate) struct Conditions {
 }
 
 /// An empty list allows all.
-pub(crate) fn has_method(methods: &[HttpMethod], head: &Parts) -> bool {
-    methods.is_empty() || methods.iter().any(|method| method.0 == head.method)
+pub(crate) fn has_method(methods: &[HttpMethod], probe: Probe<'_>) -> bool {
+    methods.is_empty() || methods.iter().any(|method| method.0 == probe.method)
 }
 
-/// Only a header's first value counts.
-pub(crate) fn has_headers(wanted: &BTreeMap<Header, String>, head: &Parts) -> bool {
+pub(crate) fn has_headers(wanted: &BTreeMap<Header, String>, probe: Probe<'_>) -> bool {
     let has = |name: &Header, pattern| {
-        head.headers.get(&name.0).is_some_and(|value| matches_text(pattern, value.as_bytes().iter().copied()))
+        probe.header(&name.0).is_some_and(|value| matches_text(pattern, value.as_bytes().iter().copied()))
     };
     wanted.iter().all(|(name, pattern)| has(name, pattern))
 }
@@ -46,9 +45,10 @@ impl Conditions {
     }
 
     /// The key of the first condition that does not hold.
-    pub(super) fn unmet(&self, head: &Parts) -> Option<&'static str> {
+    pub(super) fn unmet(&self, probe: Probe<'_>) -> Option<&'static str> {
         let host = || {
-            head.uri
+            probe
+                .uri
                 .host()
                 .unwrap_or_default()
                 .trim_end_matches('.')
@@ -57,10 +57,10 @@ impl Conditions {
         };
         if !self.hosts.is_empty() && !self.hosts.iter().any(|pattern| matches_text(pattern, host())) {
             Some("host")
-        } else if !has_method(&self.methods, head) {
+        } else if !has_method(&self.methods, probe) {
             Some("methods")
         } else {
-            (!has_headers(&self.headers, head)).then_some("headers")
+            (!probe.is_preflight && !has_headers(&self.headers, probe)).then_some("headers")
         }
     }
 

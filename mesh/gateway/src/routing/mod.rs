@@ -3,6 +3,7 @@
 mod conditions;
 mod normalize;
 mod pattern;
+mod probe;
 mod route;
 mod table;
 mod written;
@@ -11,6 +12,7 @@ pub(crate) use self::{
     conditions::{Conditions, has_headers, has_method, keep_first_values},
     normalize::{comparable, normalize},
     pattern::{PathPattern, matches_text, segments},
+    probe::Probe,
     route::Route,
     table::{Learned, Table},
     written::{Written, WrittenRoutes},

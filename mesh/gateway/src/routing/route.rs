@@ -11,8 +11,15 @@ use weft_resilience::Split;
 use weft_server::Network;
 
 use crate::{
-    auth::Gate, fallback::Fallback, filters::Filters, fixed_reply::FixedReply, metrics::RouteStats,
-    quota::Quotas, settings::Header, user_relay::UserRelay,
+    auth::Gate,
+    fallback::Fallback,
+    filters::Filters,
+    fixed_reply::FixedReply,
+    metrics::RouteStats,
+    quota::Quotas,
+    settings::Header,
+    user_relay::{self, UserRelay},
+    web::Cors,
 };
 
 /// Its instances change without a new table.
@@ -37,6 +44,9 @@ pub(crate) struct Route {
     pub(crate) user_relay: Option<UserRelay>,
     pub(crate) descriptors: Option<Arc<Schema>>,
     pub(crate) fallback: Option<Fallback>,
+    pub(crate) cors: Option<Cors>,
+    /// Whether JSON replies are wrapped.
+    pub(crate) has_envelope: bool,
 }
 
 impl Route {
@@ -53,9 +63,25 @@ impl Route {
             .or_else(|| self.upstreams.draw(is_allowed, is_healthy))
     }
 
-    pub(crate) fn schema_of(&self, call: &Call) -> Option<Arc<Schema>> {
-        let (service, method) = call.grpc_method();
-        let written = self.descriptors.clone().filter(|schema| schema.method(service, method).is_some());
-        written.or_else(|| self.upstreams.arms().find_map(|upstream| upstream.schema_of(call)))
+    pub(crate) fn leads_to_http(&self) -> bool {
+        self.upstreams.arms().any(|upstream| upstream.speaks_http())
+    }
+
+    /// A schema that describes this gRPC service's method.
+    pub(crate) fn schema_of(&self, (service, method): (&str, &str)) -> Option<Arc<Schema>> {
+        let own = self.own_schema().filter(|schema| schema.method(service, method).is_some());
+        own.cloned()
+            .or_else(|| self.upstreams.arms().find_map(|upstream| upstream.schema_of((service, method))))
+    }
+
+    pub(crate) fn schemas(&self) -> impl Iterator<Item = Arc<Schema>> {
+        self.own_schema()
+            .cloned()
+            .into_iter()
+            .chain(self.upstreams.arms().flat_map(|upstream| upstream.schemas()))
+    }
+
+    fn own_schema(&self) -> Option<&Arc<Schema>> {
+        self.descriptors.as_ref().or(self.user_relay.as_ref().map(|_| &*user_relay::SCHEMA))
     }
 }

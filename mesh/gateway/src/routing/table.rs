@@ -7,11 +7,12 @@ use http::request::Parts;
 use weft_client::schema::Schema;
 use weft_proto::{Error, ErrorKind};
 
-use super::{Route, WrittenRoutes, comparable};
+use super::{Probe, Route, WrittenRoutes, comparable};
 use crate::{
     planner::BackendId,
     reflection::{Catalog, Shown},
     user_relay,
+    web::{Cors, Paths},
 };
 
 /// The route to one gRPC service that an exposed service holds.
@@ -37,26 +38,33 @@ pub(crate) struct Table {
     /// Until then, a call without a route may only have come too early.
     pub(crate) is_complete: bool,
     pub(crate) learns_routes: bool,
+    /// For the calls that take no route.
+    pub(crate) cors: Option<Cors>,
     pub(crate) catalog: OnceLock<Catalog>,
+    pub(crate) http_paths: OnceLock<Paths>,
 }
 
 impl Table {
-    pub(crate) fn find(&self, head: &Parts) -> Result<&Arc<Route>, Error> {
-        let path = head.uri.path();
-        if let Some(route) = self.to_users.as_ref().filter(|_| user_relay::is_for_users(path)) {
-            return Ok(route);
+    pub(crate) fn find(&self, probe: Probe<'_>) -> Result<&Arc<Route>, Error> {
+        self.find_written(probe).unwrap_or_else(|| self.find_learned(probe.path))
+    }
+
+    /// Nothing if no written route covers the path.
+    pub(crate) fn find_written(&self, probe: Probe<'_>) -> Option<Result<&Arc<Route>, Error>> {
+        if let Some(route) = self.to_users.as_ref().filter(|_| user_relay::is_for_users(probe.path)) {
+            return Some(Ok(route));
         }
         let mut is_covered = false;
-        let written = self.written.first(&comparable(path), |written| {
+        let written = self.written.first(&comparable(probe.path), |written| {
             is_covered = true;
-            written.conditions.unmet(head).is_none()
+            written.conditions.unmet(probe).is_none()
         });
-        match written {
-            Some(written) => return Ok(&written.route),
-            // A near miss must not fall through to a route that is open.
-            None if is_covered => return Err(ErrorKind::NoRoute.because("no route matches this call")),
-            None => {}
-        }
+        // A near miss must not fall through to a route that is open.
+        let near_miss = || ErrorKind::NoRoute.because("no route matches this call");
+        is_covered.then(|| written.map(|written| &written.route).ok_or_else(near_miss))
+    }
+
+    pub(crate) fn find_learned(&self, path: &str) -> Result<&Arc<Route>, Error> {
         let (service, method) = path.get(1..).and_then(|path| path.split_once('/')).unwrap_or_default();
         match self.learned.get(service) {
             // Only methods that the backend declares, so that no other spelling gets past a written route.
@@ -77,7 +85,7 @@ impl Table {
             Some(format!(
                 "{} is passed over: no match on {}",
                 written.route.summary.name,
-                written.conditions.unmet(head)?
+                written.conditions.unmet(Probe::of(head))?
             ))
         };
         matching.map_while(note).collect()
@@ -92,6 +100,16 @@ impl Table {
                 ErrorKind::NoRoute.because("no written route matches this call, and learned routes are off")
             }
         }
+    }
+
+    /// The paths in the `google.api.http` options of all routes' backends. It is built when first asked for.
+    pub(crate) fn http_paths(&self) -> &Paths {
+        self.http_paths.get_or_init(|| {
+            let (written, learned) = (self.written.all().iter(), self.learned.values());
+            let routes =
+                written.map(|own| &own.route).chain(learned.map(|own| &own.route)).chain(&self.to_users);
+            Paths::new(routes.flat_map(|route| route.schemas()))
+        })
     }
 
     /// What reflection shows: the methods that some route leads to. It is built when first asked for.
@@ -120,7 +138,7 @@ impl Table {
                 }
             });
             let users =
-                self.to_users.iter().map(|_| Shown::own(weft_proto::DESCRIPTORS, user_relay::SERVICE));
+                self.to_users.iter().map(|_| Shown::own(user_relay::SCHEMA.clone(), user_relay::SERVICE));
             Catalog::new(shown.filter(|shown| !shown.methods.is_empty()).chain(users).collect())
         })
     }

@@ -3,7 +3,7 @@
 mod auth;
 mod quota;
 mod route;
-mod values;
+pub(crate) mod values;
 
 use std::{
     collections::{BTreeMap, HashSet},

@@ -15,7 +15,7 @@ use super::{
     Auth, QuotaSettings,
     values::{self, Descriptors, FixedAddress, GrpcCode, Header, HttpMethod, Value},
 };
-use crate::routing::PathPattern;
+use crate::{routing::PathPattern, web::Cors};
 
 const MAX_QUOTAS: usize = 32;
 /// The protocols depend on these, and the gateway on the last two.
@@ -64,6 +64,8 @@ macro_rules! with_shared_keys {
             deny_origins: Option<Vec<Network>>,
             messages_per_second: Option<NonZeroU32>,
             quotas: Option<Vec<QuotaSettings>>,
+            cors: Option<Cors>,
+            envelope: Option<bool>,
         }
 
         impl $name {
@@ -93,6 +95,8 @@ macro_rules! with_shared_keys {
                     deny_origins: self.deny_origins.as_deref().unwrap_or(base.deny_origins),
                     messages_per_second: self.messages_per_second.or(base.messages_per_second),
                     quotas: self.quotas.as_deref().unwrap_or(base.quotas),
+                    cors: self.cors.as_ref().or(base.cors),
+                    envelope: self.envelope.unwrap_or(base.envelope),
                 }
             }
 
@@ -146,6 +150,8 @@ pub(crate) struct Rules<'a> {
     pub(crate) deny_origins: &'a [Network],
     pub(crate) messages_per_second: Option<NonZeroU32>,
     pub(crate) quotas: &'a [QuotaSettings],
+    pub(crate) cors: Option<&'a Cors>,
+    pub(crate) envelope: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -141,7 +141,7 @@ impl<'de, T: Deserialize<'de>, Item: Deserialize<'de>> de::Visitor<'de> for Text
 }
 
 /// For `deserialize_with`: a list, whose brackets may be left out around one item.
-pub(super) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     deserializer.deserialize_any(TextOr(|item| vec![item], PhantomData))
