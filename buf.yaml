@@ -3,3 +3,6 @@ modules:
   - path: proto
 lint:
   use: [STANDARD, COMMENTS]
+  ignore_only:
+    # Five services share their messages.
+    RPC_REQUEST_RESPONSE_UNIQUE: [proto/weft/backup]

@@ -5,6 +5,7 @@ use std::{env, error::Error, fs, path::Path};
 const CONTRACTS: &[&str] = &[
     "weft/admin/v1/admin.proto",
     "weft/admin/v1/gateway.proto",
+    "weft/backup/v1/backup.proto",
     "weft/config/v1/config.proto",
     "weft/discovery/v1/discovery.proto",
     "weft/queue/v1/queue.proto",

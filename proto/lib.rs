@@ -4,6 +4,7 @@ mod encoded;
 mod error;
 mod name;
 mod page;
+mod piece;
 pub mod relay;
 pub mod units;
 
@@ -19,6 +20,12 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod admin {
     tonic::include_proto!("weft.admin.v1");
+}
+
+/// `weft.backup.v1`: backups, on the wire and in a file.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod backup {
+    tonic::include_proto!("weft.backup.v1");
 }
 
 /// `weft.config.v1`: the config service.

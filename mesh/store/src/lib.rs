@@ -8,6 +8,7 @@ mod migrate;
 mod redis_link;
 mod rows;
 mod store;
+mod tables;
 mod tls;
 
 pub use database::Database;
@@ -17,4 +18,5 @@ pub use migrate::Migration;
 pub use redis_link::RedisLink;
 pub use rows::for_rows;
 pub use store::{Location, Store};
+pub use tables::{Replacement, Snapshot, Tables};
 pub use tls::{postgres_files, redis_certificates, redis_client};

@@ -1,5 +1,6 @@
 //! Weft's access tokens: those made by command, and those declared in the settings.
 
+mod backup;
 mod declared;
 mod grpc;
 mod tokens;

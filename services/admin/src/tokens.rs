@@ -10,31 +10,32 @@ use weft_proto::{
     parse_name,
 };
 use weft_server::control::{Authenticator, Identity, KnownServices, Services};
-use weft_store::{Key, Ledger, Store, StoreError, Transaction};
+use weft_store::{Key, Ledger, Store, StoreError, Tables, Transaction};
 
-use crate::{DeclaredTokens, grpc};
+use crate::{DeclaredTokens, backup, grpc};
 
 /// Each token is stored under both groups.
-const BY_NAME: &str = "name";
-const BY_FINGERPRINT: &str = "fingerprint";
+pub(crate) const BY_NAME: &str = "name";
+pub(crate) const BY_FINGERPRINT: &str = "fingerprint";
 /// The services that have had a token. They stay, so that revoking one does not open its config to others.
 const SERVICES: &str = "service";
 const MAX_TOKENS: usize = 100_000;
 const MAX_TOPICS: usize = 100;
 
 #[derive(Clone, PartialEq, prost::Message)]
-struct Record {
+pub(crate) struct Record {
     #[prost(message, required, tag = "1")]
-    token: Token,
+    pub(crate) token: Token,
     /// The SHA-256 of the secret, in hexadecimal.
     #[prost(string, tag = "2")]
-    fingerprint: String,
+    pub(crate) fingerprint: String,
 }
 
 /// All tokens. A check is a hash and a look-up in memory. Clones share everything.
 #[derive(Clone)]
 pub struct Tokens {
-    stored: Arc<Ledger<Record>>,
+    pub(crate) stored: Arc<Ledger<Record>>,
+    pub(crate) tables: Tables,
     declared: Arc<BTreeMap<String, Token>>,
 }
 
@@ -82,7 +83,7 @@ impl Tokens {
     /// Loads the stored tokens, and follows them from then on.
     pub async fn open(store: &Store, declared: &DeclaredTokens) -> Result<Self, StoreError> {
         let stored = Ledger::open(store.open("admin", &[]).await?, "tokens").await?;
-        Ok(Self { stored: Arc::new(stored), declared: declared.0.clone() })
+        Ok(Self { stored: Arc::new(stored), tables: backup::tables(store), declared: declared.0.clone() })
     }
 
     /// Adds `AdminService` to a port's services.
@@ -151,7 +152,7 @@ impl Tokens {
         self.stored.write(remove).await?
     }
 
-    fn is_declared(&self, name: &str) -> bool {
+    pub(crate) fn is_declared(&self, name: &str) -> bool {
         self.declared.values().any(|token| token.name == name)
     }
 

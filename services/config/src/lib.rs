@@ -1,6 +1,7 @@
 //! Weft's config service. `catalog.rs` has the way of a read.
 
 mod access;
+mod backup;
 mod cache;
 mod catalog;
 mod changes;
@@ -37,6 +38,7 @@ use weft_wire::AddressGuard;
 
 use crate::{
     access::Owners,
+    backup::Backup,
     cache::Cache,
     catalog::Catalog,
     changes::Changes,
@@ -101,6 +103,7 @@ pub struct Config {
     catalog: Arc<Catalog>,
     topics: Arc<Topics>,
     roster: Arc<Roster>,
+    backup: Backup,
     _tasks: JoinSet<()>,
 }
 
@@ -114,6 +117,7 @@ impl Config {
     ) -> Result<Self, StartError> {
         let database = store.open("config", MIGRATIONS).await?;
         let records = Arc::new(Records(Ledger::open(database.clone(), "config").await?));
+        let backup = Backup::new(store, records.clone());
         let (changes, mut tasks) = (Changes::default(), JoinSet::new());
         let secrets = Secrets::open(around.keys.clone(), settings.spring_key(), changes.clone())
             .map_err(StartError::Keys)?;
@@ -188,10 +192,10 @@ impl Config {
                 watchers.share()
             );
         });
-        Ok(Self { catalog, topics, roster, _tasks: tasks })
+        Ok(Self { catalog, topics, roster, backup, _tasks: tasks })
     }
 
-    /// Adds `ConfigService`, and Spring's protocol under `/config`, to a port's services.
+    /// Adds `ConfigService`, `ConfigBackupService`, and Spring's protocol under `/config`, to a port's services.
     pub fn serve(&self, services: Services) -> Services {
         let face = grpc::Face {
             catalog: self.catalog.clone(),
@@ -199,6 +203,7 @@ impl Config {
             roster: self.roster.clone(),
         };
         let spring = spring::handler(self.catalog.clone());
+        let services = services.backup(self.backup.clone());
         services.grpc(ConfigServiceServer::new(face), grpc::RULES).http_tree(
             spring::PREFIX,
             Access::ANY_TOKEN,

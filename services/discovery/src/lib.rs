@@ -1,5 +1,6 @@
 //! Weft's registry: who runs where, kept true by leases and health checks.
 
+mod backup;
 mod claims;
 mod grpc;
 mod leases;
@@ -24,7 +25,7 @@ use weft_store::{Ledger, Migration, Store, StoreError};
 use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
-use crate::{leases::Leases, registry::Registry, watch::Watches};
+use crate::{backup::Backup, leases::Leases, registry::Registry, watch::Watches};
 
 const MIGRATIONS: &[Migration] = &[Migration::compatible(include_str!("../migrations/0001_leases.sql"))];
 
@@ -43,6 +44,7 @@ pub struct Options {
 pub struct Discovery {
     registry: Arc<Registry>,
     watches: Arc<Watches>,
+    backup: Backup,
     _tasks: JoinSet<()>,
 }
 
@@ -62,7 +64,7 @@ impl Discovery {
         tasks.spawn(leases::run(registry.clone()));
         tasks.spawn(prober::run(registry.clone()));
         tasks.spawn(watches.clone().run(ledger.feed()));
-        Ok(Self { registry, watches, _tasks: tasks })
+        Ok(Self { backup: Backup::new(store, registry.clone()), registry, watches, _tasks: tasks })
     }
 
     /// Makes these the mesh's only service policies.
@@ -70,9 +72,9 @@ impl Discovery {
         self.registry.set_policies(policies).await
     }
 
-    /// Adds `DiscoveryService` to a port's services.
+    /// Adds `DiscoveryService` and `DiscoveryBackupService` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
         let face = grpc::Face { registry: self.registry.clone(), watches: self.watches.clone() };
-        services.grpc(DiscoveryServiceServer::new(face), grpc::RULES)
+        services.grpc(DiscoveryServiceServer::new(face), grpc::RULES).backup(self.backup.clone())
     }
 }

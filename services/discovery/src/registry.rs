@@ -148,7 +148,7 @@ fn entry_at(transaction: &Transaction<'_, Record>, key: &Key) -> Option<Entry> {
 }
 
 /// Works out the status that watchers see, and stores the entry.
-fn store(transaction: &mut Transaction<'_, Record>, mut entry: Entry) -> Entry {
+pub(crate) fn store(transaction: &mut Transaction<'_, Record>, mut entry: Entry) -> Entry {
     let instance = &mut entry.instance;
     (instance.status, instance.status_reason) =
         match transaction.get(&out_of_service_key(&instance.service, &instance.id)) {

@@ -23,7 +23,7 @@ const MIN_TTR: Micros = 10_000;
 const MAX_TTR: Micros = 7 * DAY;
 const DEFAULT_RETRIES: i32 = 3;
 const MAX_RETRIES: i32 = 10_000;
-const MAX_BODY_BYTES: usize = 1 << 20;
+pub(crate) const MAX_BODY_BYTES: usize = 1 << 20;
 
 /// What never changes of a job, and means nothing to its store. The tags are a stored format.
 #[derive(Message)]

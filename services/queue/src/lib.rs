@@ -40,7 +40,7 @@ use weft_tls::{ClientFiles, Connector};
 
 pub use crate::settings::Settings;
 use crate::{
-    engine::Engine,
+    engine::{Backup, Engine},
     metrics::Metrics,
     settings::Durability,
     storage::{Failure, Postgres, Redis, Sqlite, Storage},
@@ -133,9 +133,11 @@ impl DelayQueue {
         Ok(Self { engine, _announcements: announcements, _store: None })
     }
 
-    /// Adds `DelayQueueService` to a port's services.
+    /// Adds `DelayQueueService` and `QueueBackupService` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
-        services.grpc(DelayQueueServiceServer::new(grpc::Face(self.engine.clone())), &grpc::rules())
+        services
+            .grpc(DelayQueueServiceServer::new(grpc::Face(self.engine.clone())), &grpc::rules())
+            .backup(Backup(self.engine.clone()))
     }
 
     /// A client that needs no socket and no token. The queue runs until its last clone is dropped.

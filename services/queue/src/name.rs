@@ -6,7 +6,7 @@ use bytes::Bytes;
 use weft_proto::{Error, ErrorKind};
 
 const MAX_TOPIC_BYTES: usize = 128;
-const MAX_ID_BYTES: usize = 512;
+pub(crate) const MAX_ID_BYTES: usize = 512;
 
 /// In lower case. It is safe in a Redis key, a receipt and an announcement.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]

@@ -191,7 +191,7 @@ impl Users {
     pub(crate) fn reseal(
         &self,
         row: &mut Row,
-        sealer: &Sealer<'_>,
+        sealer: &Sealer,
         [mail, phone]: [Option<String>; 2],
     ) -> Result<(), Error> {
         let [old_mail, old_phone] =
@@ -234,7 +234,7 @@ impl Users {
         &self,
         name: &Username,
         effect: Effect,
-        sealer: Option<&Sealer<'_>>,
+        sealer: Option<&Sealer>,
         change: impl FnOnce(&mut Row) -> Result<(), Error>,
     ) -> Result<Row, Error> {
         let edit = async |connection: &mut AnyConnection| {
@@ -265,7 +265,7 @@ impl Users {
     }
 
     /// A mesh without keys can have users, as long as they have no mail and no phone.
-    async fn sealer_if(&self, is_needed: bool) -> Result<Option<Sealer<'_>>, Error> {
+    async fn sealer_if(&self, is_needed: bool) -> Result<Option<Sealer>, Error> {
         Ok(if is_needed { Some(self.vault.sealer().await?) } else { None })
     }
 }

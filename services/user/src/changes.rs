@@ -56,6 +56,13 @@ pub(crate) async fn record(
     Ok(())
 }
 
+/// Leaves a gap in the log, at which every replica builds its filter anew and has its gateways verify all
+/// logins again.
+pub(crate) async fn break_off(connection: &mut AnyConnection) -> Result<(), StoreError> {
+    sqlx::query("UPDATE user_setup SET revision = revision + 1").execute(&mut *connection).await?;
+    Ok(sqlx::query("DELETE FROM user_changes").execute(connection).await.map(drop)?)
+}
+
 /// The log's end, and a page of the changes after `revision`, unless the log does not continue from there.
 pub(crate) async fn after(
     database: &Database,

@@ -1,6 +1,7 @@
 //! Weft's user service: accounts, passwords and logins.
 
 mod accounts;
+mod backup;
 mod changes;
 mod contact;
 mod filter;
@@ -29,7 +30,8 @@ use weft_store::{Database, RedisLink, Store, StoreError};
 
 pub use crate::settings::Settings;
 use crate::{
-    changes::Changes, filter::Filter, metrics::Metrics, passwords::Hasher, shields::Shields, vault::Vault,
+    backup::Backup, changes::Changes, filter::Filter, metrics::Metrics, passwords::Hasher, shields::Shields,
+    vault::Vault,
 };
 
 /// Why the service cannot start.
@@ -51,6 +53,7 @@ pub enum StartError {
 /// The running service. Dropping it stops its background work.
 pub struct UserService {
     users: Arc<Users>,
+    backup: Backup,
     _tasks: JoinSet<()>,
 }
 
@@ -102,11 +105,11 @@ impl UserService {
         tasks.spawn(async move {
             tokio::join!(own.changes.follow(), own.filter.maintain(&own.database, &own.changes), own.sweep());
         });
-        Ok(Self { users, _tasks: tasks })
+        Ok(Self { backup: Backup::new(store, users.clone()), users, _tasks: tasks })
     }
 
-    /// Adds `UserService`, `UserAdminService` and `LoginService` to a port's services.
+    /// Adds `UserService`, `UserAdminService`, `LoginService` and `UsersBackupService` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
-        grpc::serve(services, self.users.clone())
+        grpc::serve(services, self.users.clone()).backup(self.backup.clone())
     }
 }

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use sqlx::AnyConnection;
-use tokio::sync::OnceCell;
 use weft_keys::{KeyError, KeyKind, KeyRing};
 use weft_proto::{Error, ErrorKind};
 use weft_store::{Database, StoreError};
@@ -20,7 +19,6 @@ const INDEX_KEY_CONTEXT: &[u8] = b"user 1:index key";
 pub(crate) struct Vault {
     database: Database,
     file: Option<PathBuf>,
-    index_key: OnceCell<Vec<u8>>,
 }
 
 /// A row's five columns. All are empty if it has neither a mail nor a phone.
@@ -34,9 +32,9 @@ pub(crate) struct Sealed {
 }
 
 /// The keys as they are now.
-pub(crate) struct Sealer<'a> {
+pub(crate) struct Sealer {
     ring: KeyRing,
-    index_key: &'a [u8],
+    index_key: Vec<u8>,
 }
 
 fn unusable(cause: impl std::fmt::Display) -> Error {
@@ -48,8 +46,21 @@ fn context(user_id: &str, contact: Contact) -> Vec<u8> {
     format!("user 1:{user_id}:{}", contact.column()).into_bytes()
 }
 
-async fn stored_keys(connection: &mut AnyConnection) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+/// Each key's id, with the indexes' key encrypted by it.
+pub(crate) async fn stored_keys(
+    connection: &mut AnyConnection,
+) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
     Ok(sqlx::query_as("SELECT key_id, index_key FROM user_keys").fetch_all(connection).await?)
+}
+
+/// Nothing until the first mail or phone is stored.
+async fn stored_index_key(
+    connection: &mut AnyConnection,
+    ring: &KeyRing,
+) -> Result<Option<Result<Vec<u8>, Error>>, StoreError> {
+    let stored = stored_keys(connection).await?;
+    let opened = stored.iter().map(|(id, wrapped)| ring.open(id, INDEX_KEY_CONTEXT, wrapped));
+    Ok(opened.reduce(Result::or).map(|key| key.map_err(unusable)))
 }
 
 impl Vault {
@@ -58,11 +69,13 @@ impl Vault {
         database: Database,
         file: Option<PathBuf>,
     ) -> Result<Result<Self, KeyError>, StoreError> {
-        let (stored, vault) =
-            (database.read(stored_keys).await?, Self { database, file, index_key: OnceCell::new() });
-        let opens =
-            |(id, wrapped): &(String, Vec<u8>)| vault.ring()?.open(id, INDEX_KEY_CONTEXT, wrapped).map(drop);
-        Ok(stored.iter().try_for_each(opens).map(|()| vault))
+        let (stored, vault) = (database.read(stored_keys).await?, Self { database, file });
+        Ok(stored.iter().try_for_each(|(id, wrapped)| vault.check_key(id, wrapped)).map(|()| vault))
+    }
+
+    /// Whether the file opens one of the [`stored_keys`], of this database or another.
+    pub(crate) fn check_key(&self, id: &str, wrapped: &[u8]) -> Result<(), KeyError> {
+        self.ring()?.open(id, INDEX_KEY_CONTEXT, wrapped).map(drop)
     }
 
     /// The file is small, and reading it each time follows a rotation at once.
@@ -96,38 +109,43 @@ impl Vault {
         rows.map(unseal).collect()
     }
 
-    pub(crate) async fn sealer(&self) -> Result<Sealer<'_>, Error> {
+    pub(crate) async fn sealer(&self) -> Result<Sealer, Error> {
         let ring = self.ring().map_err(unusable)?;
         if ring.active().map_err(unusable)?.kind == KeyKind::Public {
             return Err(unusable("the active key is only the public half of a pair"));
         }
-        let index_key = self.index_key.get_or_try_init(|| self.load_index_key(&ring)).await?;
+        // Read each time, since a restore on any replica replaces it.
+        let stored = self.database.read(async |connection| stored_index_key(connection, &ring).await).await?;
+        let index_key = match stored {
+            Some(key) => key?,
+            None => self.make_index_key(&ring).await?,
+        };
         Ok(Sealer { ring, index_key })
     }
 
-    async fn load_index_key(&self, ring: &KeyRing) -> Result<Vec<u8>, Error> {
+    async fn make_index_key(&self, ring: &KeyRing) -> Result<Vec<u8>, Error> {
         let fresh = crate::random::<32>()?;
         let load = async |connection: &mut AnyConnection| {
             // Replicas that both find none must not make two.
             sqlx::query("UPDATE user_setup SET one = 1").execute(&mut *connection).await?;
-            if let Some((id, wrapped)) = stored_keys(connection).await?.pop() {
-                return Ok(ring.open(&id, INDEX_KEY_CONTEXT, &wrapped).map_err(unusable));
+            if let Some(key) = stored_index_key(connection, ring).await? {
+                return Ok(key);
             }
-            let sealer = Sealer { ring: ring.clone(), index_key: &fresh };
-            Ok(sealer.record_key(connection).await?.map(|()| fresh.to_vec()))
+            let sealer = Sealer { ring: ring.clone(), index_key: fresh.to_vec() };
+            Ok(sealer.record_key(connection).await?.map(|()| sealer.index_key))
         };
         self.database.transact(load).await?
     }
 }
 
-impl Sealer<'_> {
+impl Sealer {
     pub(crate) fn key_id(&self) -> &str {
         self.ring.active().map_or("", |key| &key.id)
     }
 
     /// Empty for an empty text.
     pub(crate) fn index(&self, contact: Contact, text: &str) -> String {
-        let hash = Hmac::<Sha256>::new_from_slice(self.index_key).ok().filter(|_| !text.is_empty());
+        let hash = Hmac::<Sha256>::new_from_slice(&self.index_key).ok().filter(|_| !text.is_empty());
         let message = format!("{}:{}", contact.column(), contact.essence(text));
         hash.map(|hash| hex::encode(&hash.chain_update(message).finalize().into_bytes()[..16]))
             .unwrap_or_default()
@@ -156,7 +174,16 @@ impl Sealer<'_> {
         &self,
         connection: &mut AnyConnection,
     ) -> Result<Result<(), Error>, StoreError> {
-        let (id, wrapped) = match self.ring.seal(INDEX_KEY_CONTEXT, self.index_key) {
+        // It matches no row, but waits for a restore that is under way, and keeps a new one waiting.
+        sqlx::query("DELETE FROM user_keys WHERE key_id = ''").execute(&mut *connection).await?;
+        match stored_index_key(connection, &self.ring).await?.transpose() {
+            Ok(Some(stored)) if stored != self.index_key => {
+                return Ok(Err(ErrorKind::Conflict.because("the users were restored meanwhile: try again")));
+            }
+            Err(error) => return Ok(Err(error)),
+            Ok(_) => {}
+        }
+        let (id, wrapped) = match self.ring.seal(INDEX_KEY_CONTEXT, &self.index_key) {
             Ok(sealed) => sealed,
             Err(error) => return Ok(Err(unusable(error))),
         };

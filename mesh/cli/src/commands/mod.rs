@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod breakers;
 mod config;
 mod demo;
@@ -74,6 +75,10 @@ enum Command {
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
+    /// Write the running mesh's tokens, config, users and jobs to a file
+    Backup(backup::Backup),
+    /// Put a backup into the running mesh, on any database
+    Restore(backup::Restore),
     /// Run the demo's echo service alone
     Demo(demo::Demo),
 }
@@ -108,6 +113,8 @@ impl Cli {
             Command::Queue(queue) => queue.run(remote).await?,
             Command::Users(users) => users.run(remote).await?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
+            Command::Backup(backup) => backup.run(remote).await?,
+            Command::Restore(restore) => restore.run(remote).await?,
             Command::Demo(demo) => demo.run().await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -69,7 +69,7 @@ impl Control {
         };
         let tokens = Tokens::open(&store, &settings.tokens).await.context(place.clone())?;
         if up.runs(Role::Admin) {
-            control.services = tokens.serve(control.services);
+            control.services = tokens.serve(control.services).backup(tokens.clone());
             control.admin_services = tokens.serve(control.admin_services);
         }
         if up.runs(Role::Discovery) {

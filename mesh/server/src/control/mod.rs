@@ -1,6 +1,7 @@
 //! Weft's own gRPC services and HTTP paths, each behind a rule that says who may call it.
 
 mod access;
+pub mod backup;
 mod cut_off;
 mod door;
 mod port;

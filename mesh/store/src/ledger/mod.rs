@@ -106,4 +106,9 @@ impl<V: Message + Default + 'static> Ledger<V> {
         self.writes.try_send(Write::new(decide, reply)).map_err(|_| StoreError::Busy)?;
         result.await.unwrap_or(Err(StoreError::TimedOut))
     }
+
+    /// Returns once [`Ledger::read`] has all that was committed before.
+    pub async fn catch_up(&self) -> Result<(), StoreError> {
+        self.write(|_| ()).await
+    }
 }

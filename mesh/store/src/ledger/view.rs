@@ -17,11 +17,11 @@ impl Key {
         Self { group: group.into(), name: name.into() }
     }
 
-    pub(super) fn encode(&self) -> String {
+    pub(crate) fn encode(&self) -> String {
         format!("{} {}", self.group, self.name)
     }
 
-    pub(super) fn decode(text: &str) -> Option<Self> {
+    pub(crate) fn decode(text: &str) -> Option<Self> {
         text.split_once(' ').map(|(group, name)| Self::new(group, name))
     }
 }

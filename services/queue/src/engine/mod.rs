@@ -1,5 +1,6 @@
 //! The queue's policy, the same over every store.
 
+mod backup;
 mod combiner;
 mod dead;
 mod deliveries;
@@ -17,6 +18,7 @@ use weft_proto::{Error, ErrorKind};
 
 use self::combiner::Combiner;
 pub(crate) use self::{
+    backup::Backup,
     dead::Choice,
     deliveries::{Claim, Failed},
 };

@@ -123,6 +123,14 @@ pub(crate) struct Edit {
 /// A job's place in the order of its state.
 pub(crate) type Position = (Micros, Vec<u8>);
 
+/// One step of a walk over a bucket.
+pub(crate) struct Listing {
+    /// Each job's id, and the size of its body.
+    pub(crate) jobs: Vec<(Vec<u8>, usize)>,
+    /// Where the walk goes on, unless it is over.
+    pub(crate) next: Option<Vec<u8>>,
+}
+
 #[derive(Default)]
 pub(crate) struct Counts {
     pub(crate) delayed: i64,
@@ -188,6 +196,13 @@ pub(crate) trait Storage: Send + Sync + 'static {
 
     async fn count(&self, bucket: &Bucket) -> Outcome<Counts>;
 
+    /// A walk starts at the empty cursor. It meets each job that exists all the while at least once, whatever
+    /// happens to it. A step has about [`MAX_BATCH`] jobs at most, and can have none.
+    async fn list(&self, bucket: &Bucket, cursor: Vec<u8>) -> Outcome<Listing>;
+
+    /// Stores jobs exactly as they are, but for those whose id is taken.
+    async fn put(&self, bucket: &Bucket, jobs: Vec<Stored>) -> Outcome<()>;
+
     /// Whether other processes use it too. Only then are the next two called.
     fn is_shared(&self) -> bool;
 
@@ -198,8 +213,15 @@ pub(crate) trait Storage: Send + Sync + 'static {
     async fn listen(&self, hear: &(dyn for<'a> Fn(&'a str) + Sync)) -> Outcome<()>;
 }
 
+impl Listing {
+    /// Of a store that walks by id, [`MAX_BATCH`] jobs a step.
+    fn in_order(jobs: Vec<(Vec<u8>, usize)>) -> Self {
+        Self { next: jobs.get(MAX_BATCH - 1).map(|(id, _)| id.clone()), jobs }
+    }
+}
+
 impl State {
-    fn from_number(number: i64) -> Self {
+    pub(crate) fn from_number(number: i64) -> Self {
         match number {
             0 => Self::Waiting,
             1 => Self::Reserved,

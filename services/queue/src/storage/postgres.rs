@@ -37,6 +37,11 @@ const INSERT: &str = "INSERT INTO queue_jobs
         (0, excluded.at, 0, 0, excluded.ttr, '', excluded.header, excluded.body) WHERE $2
     RETURNING id, at, xmax::text <> '0'";
 
+const PUT: &str = "INSERT INTO queue_jobs
+    SELECT $1, * FROM unnest($2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bigint[],
+        $8::text[], $9::bytea[], $10::bytea[])
+    ON CONFLICT DO NOTHING";
+
 const RESERVE: &str = "WITH due AS MATERIALIZED (
         SELECT ctid AS place, at, token, 2 * length(id) + octet_length(reason) + length(body) AS weight
         FROM queue_jobs WHERE topic = $1 AND state = 0 AND at <= (SELECT {now}) AND NOT {is_paused}
@@ -295,6 +300,27 @@ impl Storage for Postgres {
             self.fetch_one(&format!("SELECT {}, {IS_PAUSED}", counts.join(", ")), &bucket.topic).await?;
         let (delayed, ready, reserved, dead, is_paused) = sqlx::FromRow::from_row(&row)?;
         Ok(Counts { delayed, ready, reserved, dead, is_paused })
+    }
+
+    async fn list(&self, bucket: &Bucket, cursor: Vec<u8>) -> Outcome<Listing> {
+        let sql = "SELECT id, length(body) FROM queue_jobs WHERE topic = $1 AND id > $2 ORDER BY id LIMIT $3";
+        let rows =
+            self.fetch(sql, &bucket.topic, |query| query.bind(cursor.clone()).bind(MAX_BATCH as i64)).await?;
+        let jobs = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get::<i32, _>(1)? as usize)));
+        jobs.collect::<Outcome<_>>().map(Listing::in_order)
+    }
+
+    async fn put(&self, bucket: &Bucket, jobs: Vec<Stored>) -> Outcome<()> {
+        let bytes = |field: fn(&Stored) -> &[u8]| Vec::from_iter(jobs.iter().map(field));
+        let numbers = |field: fn(&Stored) -> i64| Vec::from_iter(jobs.iter().map(field));
+        let rows = self.fetch(PUT, &bucket.topic, |query| {
+            let query = query.bind(bytes(|job| &job.id)).bind(numbers(|job| job.state as i64));
+            let query = query.bind(numbers(|job| job.at)).bind(numbers(|job| job.token));
+            let query = query.bind(numbers(|job| job.attempt.into())).bind(numbers(|job| job.ttr));
+            let query = query.bind(Vec::from_iter(jobs.iter().map(|job| &*job.reason)));
+            query.bind(bytes(|job| &job.header)).bind(bytes(|job| &job.body))
+        });
+        rows.await.map(drop)
     }
 
     fn is_shared(&self) -> bool {

@@ -44,10 +44,12 @@ scripts! {
     TOPIC true "topic.lua",
     PAUSE true "prelude.lua" "pause.lua",
     INSERT true "prelude.lua" "insert.lua",
+    PUT true "prelude.lua" "put.lua",
     RESERVE true "prelude.lua" "reserve.lua",
     EDIT true "prelude.lua" "edit.lua",
     GET false "prelude.lua" "get.lua",
     SCAN false "prelude.lua" "scan.lua",
+    LIST false "prelude.lua" "list.lua",
     COUNT false "prelude.lua" "count.lua",
 }
 
@@ -100,6 +102,18 @@ fn stored(id: Vec<u8>, mut record: &[u8], body: Vec<u8>) -> Outcome<Stored> {
     read().ok_or_else(|| Failure::other("a job's record in Redis is damaged"))
 }
 
+fn record(job: &Stored) -> Vec<u8> {
+    let mut record = vec![job.state as u8];
+    record.put_f64(job.at as f64);
+    record.put_f64(job.token as f64);
+    record.put_i32(job.attempt);
+    record.put_f64(job.ttr as f64);
+    record.put_u32(job.body.len() as u32);
+    put_reason(&mut record, &job.reason);
+    record.put_slice(&job.header);
+    record
+}
+
 fn put_reason(bytes: &mut Vec<u8>, reason: &str) {
     bytes.put_u16(reason.len() as u16);
     bytes.put_slice(reason.as_bytes());
@@ -146,6 +160,14 @@ impl Redis {
             }
         });
         Ok(Self { shared, buckets, _checker: AbortOnDropHandle::new(checker) })
+    }
+
+    /// Before it takes a job.
+    async fn check_is_safe(&self) -> Outcome<()> {
+        if !self.shared.link.is_connected() {
+            self.shared.check().await?;
+        }
+        self.shared.verdict.lock().clone().map(drop).map_err(Failure::Unsafe)
     }
 
     async fn run<T: FromRedisValue>(
@@ -204,10 +226,7 @@ impl Storage for Redis {
         jobs: Vec<Insertion>,
         replace: bool,
     ) -> Outcome<Vec<Option<Inserted>>> {
-        if !self.shared.link.is_connected() {
-            self.shared.check().await?;
-        }
-        self.shared.verdict.lock().clone().map_err(Failure::Unsafe)?;
+        self.check_is_safe().await?;
         let arguments = |command: &mut Cmd| {
             command.arg(replace);
             let mut rest = Vec::new();
@@ -288,6 +307,24 @@ impl Storage for Redis {
     async fn count(&self, bucket: &Bucket) -> Outcome<Counts> {
         let (delayed, ready, reserved, dead, is_paused) = self.run(&COUNT, &keys(bucket), |_| {}).await?;
         Ok(Counts { delayed, ready, reserved, dead, is_paused })
+    }
+
+    async fn list(&self, bucket: &Bucket, cursor: Vec<u8>) -> Outcome<Listing> {
+        let cursor: &[u8] = if cursor.is_empty() { b"0" } else { &cursor };
+        let (next, ids, sizes): (Vec<u8>, Vec<Vec<u8>>, Vec<usize>) =
+            self.run(&LIST, &keys(bucket), |command| _ = command.arg(cursor).arg(MAX_BATCH)).await?;
+        Ok(Listing {
+            jobs: ids.into_iter().zip(sizes).collect(),
+            next: Some(next).filter(|next| next != b"0"),
+        })
+    }
+
+    async fn put(&self, bucket: &Bucket, jobs: Vec<Stored>) -> Outcome<()> {
+        self.check_is_safe().await?;
+        let arguments = |command: &mut Cmd| {
+            jobs.iter().for_each(|job| _ = command.arg(&*job.id).arg(&*job.body).arg(&*record(job)))
+        };
+        self.run(&PUT, &keys(bucket), arguments).await
     }
 
     fn is_shared(&self) -> bool {

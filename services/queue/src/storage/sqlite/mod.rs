@@ -244,6 +244,36 @@ impl Storage for Sqlite {
         self.read(work).await
     }
 
+    async fn list(&self, bucket: &Bucket, cursor: Vec<u8>) -> Outcome<Listing> {
+        let topic = bucket.topic.clone();
+        let work = move |connection: &Connection| {
+            let sql =
+                "SELECT id, length(body) FROM queue_jobs WHERE topic = ?1 AND id > ?2 ORDER BY id LIMIT ?3";
+            let mut select = connection.prepare_cached(sql)?;
+            let jobs = select.query_map(params![&*topic, cursor, MAX_BATCH as i64], |row| {
+                Ok((row.get(0)?, row.get::<_, u32>(1)? as usize))
+            })?;
+            Ok(Listing::in_order(jobs.collect::<Result<_, _>>()?))
+        };
+        self.read(work).await
+    }
+
+    async fn put(&self, bucket: &Bucket, jobs: Vec<Stored>) -> Outcome<()> {
+        let (topic, file) = (bucket.topic.clone(), self.file.clone());
+        let work = move |connection: &Connection| {
+            let bytes = jobs.iter().map(|job| ROW_BYTES + 3 * job.id.len() + job.body.len());
+            check_room(connection, &file, bytes.sum())?;
+            let sql = "INSERT OR IGNORE INTO queue_jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
+            let mut insert = connection.prepare_cached(sql)?;
+            for Stored { id, state, at, token, attempt, ttr, reason, header, body } in &jobs {
+                let state = *state as u8;
+                insert.execute(params![&*topic, id, state, at, token, attempt, ttr, reason, header, body])?;
+            }
+            Ok(())
+        };
+        self.writer.run(work).await
+    }
+
     fn is_shared(&self) -> bool {
         false
     }
