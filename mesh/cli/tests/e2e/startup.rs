@@ -129,6 +129,11 @@ async fn every_port_has_health_and_both_versions_of_reflection() {
             &[
                 admin,
                 gateway,
+                "weft.backup.v1.ConfigBackupService",
+                "weft.backup.v1.DiscoveryBackupService",
+                "weft.backup.v1.QueueBackupService",
+                "weft.backup.v1.TokensBackupService",
+                "weft.backup.v1.UsersBackupService",
                 "weft.config.v1.ConfigService",
                 "weft.discovery.v1.DiscoveryService",
                 "weft.queue.v1.DelayQueueService",
