@@ -74,6 +74,7 @@ impl Role for Tokens {
         };
         replacement.commit().await?;
         self.stored.catch_up().await?;
+        self.stored.spread().await;
         Ok(ImportResponse { kept_token })
     }
 }

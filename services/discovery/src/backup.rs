@@ -20,6 +20,8 @@ use crate::{
 };
 
 const LIVE: &[&str] = &[INSTANCES, "policies "];
+/// A namespace that holds a service here has live instances, which would go with its hold.
+const KEPT: &[&str] = &["namespaces "];
 const COUNTED: &[(&str, &str)] = &[
     ("claimed name", "weft_records WHERE ledger = 'discovery' AND key LIKE 'holders %'"),
     ("forced service", "weft_records WHERE ledger = 'discovery' AND key LIKE 'forced %'"),
@@ -35,7 +37,10 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) fn new(store: &Store, registry: Arc<Registry>) -> Self {
         let tables = Tables::new(store, "discovery", &[]);
-        Self { tables: tables.with_ledger::<Record>("discovery", LIVE).counting(COUNTED), registry }
+        Self {
+            tables: tables.with_ledger::<Record>("discovery", LIVE).keeping(KEPT).counting(COUNTED),
+            registry,
+        }
     }
 
     /// An instance's record shows its out-of-service mark, which may have come or gone.

@@ -6,6 +6,7 @@ mod config;
 mod demo;
 mod instance;
 pub(crate) mod keys;
+mod make_secrets;
 mod queue;
 mod register;
 mod routes;
@@ -79,6 +80,8 @@ enum Command {
     Backup(backup::Backup),
     /// Put a backup into the running mesh, on any database
     Restore(backup::Restore),
+    /// Make Kubernetes Secrets with new tokens and keys, unless they exist
+    MakeSecrets(make_secrets::MakeSecrets),
     /// Run the demo's echo service alone
     Demo(demo::Demo),
 }
@@ -115,6 +118,7 @@ impl Cli {
             Command::Tokens(tokens) => tokens.run(remote).await?,
             Command::Backup(backup) => backup.run(remote).await?,
             Command::Restore(restore) => restore.run(remote).await?,
+            Command::MakeSecrets(secrets) => secrets.run().await?,
             Command::Demo(demo) => demo.run().await?,
         }
         Ok(ExitCode::SUCCESS)
@@ -129,6 +133,10 @@ impl Remote {
             .token(std::env::var("WEFT_TOKEN").unwrap_or_default())
             .connector(tls)
             .build()?)
+    }
+
+    pub(crate) fn is_named(&self) -> bool {
+        self.mesh != DEFAULT_MESH
     }
 
     pub(crate) fn with_tls(&self, tls: &Connector) -> Self {

@@ -29,6 +29,7 @@ pub struct Tables {
     is_postgres: bool,
     service: &'static str,
     ledger: Option<LedgerPart>,
+    kept: &'static [&'static str],
     names: &'static [&'static str],
     counted: &'static [(&'static str, &'static str)],
 }
@@ -41,10 +42,10 @@ struct LedgerPart {
 }
 
 impl LedgerPart {
-    /// What follows `FROM` for the records of a backup.
-    fn source(&self) -> String {
+    /// What follows `FROM` for its records, but for the live ones and those that start with one of `others`.
+    fn source(&self, others: &[&str]) -> String {
         let all = format!("weft_records WHERE ledger = '{}'", self.name);
-        self.live.iter().fold(all, |sql, start| format!("{sql} AND key NOT LIKE '{start}%'"))
+        self.live.iter().chain(others).fold(all, |sql, start| format!("{sql} AND key NOT LIKE '{start}%'"))
     }
 }
 
@@ -76,7 +77,7 @@ impl Tables {
                 (SqliteConnectOptions::new().filename(file).to_url_lossy().into(), false)
             }
         };
-        Self { url, is_postgres, service, ledger: None, names, counted: &[] }
+        Self { url, is_postgres, service, ledger: None, kept: &[], names, counted: &[] }
     }
 
     /// Adds a ledger of `V`. Records whose keys start with one of `live` are neither saved nor replaced.
@@ -86,6 +87,11 @@ impl Tables {
         live: &'static [&'static str],
     ) -> Self {
         Self { ledger: Some(LedgerPart { name, live, decodes: |bytes| V::decode(bytes).is_ok() }), ..self }
+    }
+
+    /// Records whose keys start with one of `kept` are saved, but a restore only adds those that are missing.
+    pub fn keeping(self, kept: &'static [&'static str]) -> Self {
+        Self { kept, ..self }
     }
 
     /// What to count for people: each noun, with what follows `FROM` for its rows.
@@ -115,9 +121,13 @@ impl Tables {
         Ok(counts)
     }
 
-    /// What follows `FROM` for each kind of entry.
-    fn sources(&self) -> Vec<String> {
-        self.ledger.iter().map(LedgerPart::source).chain(self.names.iter().map(ToString::to_string)).collect()
+    /// What follows `FROM` for each kind of entry, less the records that start with one of `others`.
+    fn sources(&self, others: &[&str]) -> Vec<String> {
+        self.ledger
+            .iter()
+            .map(|ledger| ledger.source(others))
+            .chain(self.names.iter().map(ToString::to_string))
+            .collect()
     }
 
     async fn connect(&self) -> Result<AnyConnection, Error> {

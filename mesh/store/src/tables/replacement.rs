@@ -78,7 +78,7 @@ impl Replacement<'_> {
             // Reads go on, and see the old rows.
             run(connection, format!("LOCK {} IN EXCLUSIVE MODE", tables.names.join(", "))).await?;
         }
-        for source in tables.sources() {
+        for source in tables.sources(tables.kept) {
             run(connection, format!("DELETE FROM {source}")).await?;
         }
         Ok(())
@@ -99,7 +99,7 @@ impl Replacement<'_> {
         if !records.iter().all(is_valid) {
             return Err(Piece::refusal("a record is damaged"));
         }
-        let sql = "INSERT INTO weft_records VALUES {rows}";
+        let sql = "INSERT INTO weft_records VALUES {rows} ON CONFLICT DO NOTHING";
         let inserted = for_rows(&mut self.connection, sql, 3, records, |query, record| {
             query.bind(ledger.name).bind(record.key.clone()).bind(record.value.clone())
         });

@@ -51,13 +51,14 @@ impl Snapshot<'_> {
     ) -> Result<Vec<Count>, Error> {
         let (tables, connection) = (self.tables, &mut self.connection);
         let (schema_version, mut expected_entries) = (tables.schema_version_in(connection).await?, 0);
-        for source in tables.sources() {
+        for source in tables.sources(&[]) {
             expected_entries += count(connection, &source).await?;
         }
         send(pieces, Kind::Head(Head { part: part.into(), schema_version, expected_entries, key_proofs }))
             .await?;
         if let Some(ledger) = tables.ledger {
-            let query = sqlx::query_as(AssertSqlSafe(format!("SELECT key, value FROM {}", ledger.source())));
+            let query =
+                sqlx::query_as(AssertSqlSafe(format!("SELECT key, value FROM {}", ledger.source(&[]))));
             let records = query.fetch(&mut *connection).map_ok(|(key, value)| Record { key, value });
             send_all(pieces, records, |records| Kind::Records(Records { records })).await?;
         }

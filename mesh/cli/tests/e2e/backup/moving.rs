@@ -83,6 +83,22 @@ async fn jobs_move_to_redis_between_numbers_of_buckets_and_back() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL: run scripts/check servers"]
+async fn roles_in_separate_processes_are_found_among_the_addresses() {
+    let (shelf, database) = (Shelf::new().await, Postgres::create().await);
+    shelf.back_up(&Source::filled(shelf.mesh("").await).await.weft).await;
+    let start = |roles| Setup::new(&shelf.settings(&database.settings())).args(&["--only", roles]).start();
+    let mut wefts = join_all(["discovery,admin", "config,user", "queue"].map(start)).await;
+    let addresses = Vec::from_iter(wefts.iter().map(|weft| weft.mesh.to_string())).join(",");
+    let (restore, back_up) =
+        (["restore", &shelf.backup, "--mesh", &addresses], ["backup", &shelf.backup, "--mesh", &addresses]);
+    assert_has(&wefts[0].run(&restore).await.success(), SUMMARY);
+    assert_has(&wefts[0].run(&back_up).await.success(), SUMMARY);
+    wefts[2].kill();
+    assert_has(&wefts[0].run(&back_up).await.failure(), &["no backup was made", "role `queue`"]);
+}
+
+#[tokio::test]
 async fn a_pin_moves_and_a_watcher_follows_it() {
     let (shelf, repository) = (Shelf::new().await, Repository::with(&[("orders.yml", "a: 1")]));
     repository.commit("later", &[("orders.yml", "a: 2")]);

@@ -1,5 +1,7 @@
 //! What a restore refuses, and what it does to a mesh that is in use.
 
+use sqlx::{Connection, SqliteConnection, sqlite::SqliteConnectOptions};
+
 use super::support::*;
 use crate::watch;
 
@@ -80,6 +82,28 @@ async fn instances_and_policies_stay_with_their_mesh() {
     shelf.restore(&target, &[]).await.success();
     assert_eq!(watch::next(&mut watch::open(&target, "").await).await.changes, before);
     target.discovery().renew(lease.renewal()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_namespace_keeps_the_service_that_it_holds_and_others_are_added() {
+    let (shelf, (source, target)) = (Shelf::new().await, tokio::join!(Weft::up(""), Weft::up("")));
+    let connect = async |weft: &Weft| {
+        let file = SqliteConnectOptions::new().filename(weft.data().join("discovery.db"));
+        SqliteConnection::connect_with(&file).await.unwrap()
+    };
+    // A record whose text is one letter, as a cluster's Services would have left it.
+    for (weft, service, namespace) in
+        [(&source, "both", "s"), (&source, "theirs", "s"), (&target, "both", "t"), (&target, "ours", "t")]
+    {
+        let sql =
+            "INSERT INTO weft_records VALUES ('discovery', 'namespaces ' || ?, CAST(x'1201' || ? AS BLOB))";
+        sqlx::query(sql).bind(service).bind(namespace).execute(&mut connect(weft).await).await.unwrap();
+    }
+    shelf.back_up(&source).await;
+    shelf.restore(&target, &[]).await.success();
+    let sql = "SELECT key || ' ' || substr(value, 3) FROM weft_records ORDER BY key";
+    let held: Vec<String> = sqlx::query_scalar(sql).fetch_all(&mut connect(&target).await).await.unwrap();
+    assert_eq!(held, ["namespaces both t", "namespaces ours t", "namespaces theirs s"]);
 }
 
 #[tokio::test]
