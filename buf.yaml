@@ -6,3 +6,4 @@ lint:
   ignore_only:
     # Five services share their messages.
     RPC_REQUEST_RESPONSE_UNIQUE: [proto/weft/backup]
+  ignore: [proto/google]

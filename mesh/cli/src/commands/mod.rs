@@ -7,6 +7,7 @@ mod demo;
 mod instance;
 pub(crate) mod keys;
 mod make_secrets;
+mod protos;
 mod queue;
 mod register;
 mod routes;
@@ -80,6 +81,12 @@ enum Command {
     Backup(backup::Backup),
     /// Put a backup into the running mesh, on any database
     Restore(backup::Restore),
+    /// Write the mesh's .proto files out, for a code generator
+    Protos {
+        /// The folder, which is made if it is missing
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
     /// Make Kubernetes Secrets with new tokens and keys, unless they exist
     MakeSecrets(make_secrets::MakeSecrets),
     /// Run the demo's echo service alone
@@ -118,6 +125,7 @@ impl Cli {
             Command::Tokens(tokens) => tokens.run(remote).await?,
             Command::Backup(backup) => backup.run(remote).await?,
             Command::Restore(restore) => restore.run(remote).await?,
+            Command::Protos { folder } => protos::write(&folder)?,
             Command::MakeSecrets(secrets) => secrets.run().await?,
             Command::Demo(demo) => demo.run().await?,
         }

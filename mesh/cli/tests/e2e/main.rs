@@ -48,3 +48,4 @@ mod turnover;
 mod unstable;
 mod users;
 mod watch;
+mod web;
