@@ -4,6 +4,7 @@ mod encoded;
 mod error;
 mod name;
 mod page;
+mod piece;
 pub mod relay;
 pub mod units;
 
@@ -22,6 +23,12 @@ pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod admin {
     tonic::include_proto!("weft.admin.v1");
+}
+
+/// `weft.backup.v1`: backups, on the wire and in a file.
+#[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
+pub mod backup {
+    tonic::include_proto!("weft.backup.v1");
 }
 
 /// `weft.config.v1`: the config service.

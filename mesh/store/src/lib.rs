@@ -10,6 +10,7 @@ mod pool;
 mod redis_link;
 mod rows;
 mod store;
+mod tables;
 mod tls;
 
 pub use database::Database;
@@ -21,4 +22,5 @@ pub use pool::{Pool, WORK_TIME};
 pub use redis_link::RedisLink;
 pub use rows::for_rows;
 pub use store::{Location, Store};
+pub use tables::{Replacement, Snapshot, Tables};
 pub use tls::{postgres_files, redis_certificates, redis_client};

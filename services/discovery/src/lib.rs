@@ -1,5 +1,6 @@
 //! Weft's registry: who runs where, kept true by leases and health checks.
 
+mod backup;
 mod claims;
 mod grpc;
 mod kubernetes;
@@ -27,7 +28,7 @@ use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 pub use crate::kubernetes::{Kubernetes, KubernetesSettings};
-use crate::{leases::Leases, registry::Registry, watch::Watches};
+use crate::{backup::Backup, leases::Leases, registry::Registry, watch::Watches};
 
 const MIGRATIONS: &[Migration] = &[
     Migration::compatible(include_str!("../migrations/0001_leases.sql")),
@@ -49,6 +50,7 @@ pub struct Options {
 pub struct Discovery {
     registry: Arc<Registry>,
     watches: Arc<Watches>,
+    backup: Backup,
     _tasks: JoinSet<()>,
 }
 
@@ -75,7 +77,7 @@ impl Discovery {
             Some(kubernetes) => tasks.spawn(kubernetes::run(registry.clone(), kubernetes)),
             None => tasks.spawn(kubernetes::forget(registry.clone())),
         };
-        Ok(Self { registry, watches, _tasks: tasks })
+        Ok(Self { backup: Backup::new(store, registry.clone()), registry, watches, _tasks: tasks })
     }
 
     /// Makes these the mesh's only service policies.
@@ -88,9 +90,9 @@ impl Discovery {
         self.registry.ledger.is_stale() || self.registry.leases.is_behind()
     }
 
-    /// Adds `DiscoveryService` to a port's services.
+    /// Adds `DiscoveryService` and `DiscoveryBackupService` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
         let face = grpc::Face { registry: self.registry.clone(), watches: self.watches.clone() };
-        services.grpc(DiscoveryServiceServer::new(face), grpc::RULES)
+        services.grpc(DiscoveryServiceServer::new(face), grpc::RULES).backup(self.backup.clone())
     }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod breakers;
 mod config;
 mod demo;
@@ -76,6 +77,10 @@ enum Command {
     /// Make, list and revoke access tokens
     #[command(subcommand)]
     Tokens(tokens::Tokens),
+    /// Write the running mesh's tokens, config, users and jobs to a file
+    Backup(backup::Backup),
+    /// Put a backup into the running mesh, on any database
+    Restore(backup::Restore),
     /// Write the mesh's .proto files out, for a code generator
     Protos {
         /// The folder, which is made if it is missing
@@ -118,6 +123,8 @@ impl Cli {
             Command::Queue(queue) => queue.run(remote).await?,
             Command::Users(users) => users.run(remote).await?,
             Command::Tokens(tokens) => tokens.run(remote).await?,
+            Command::Backup(backup) => backup.run(remote).await?,
+            Command::Restore(restore) => restore.run(remote).await?,
             Command::Protos { folder } => protos::write(&folder)?,
             Command::MakeSecrets(secrets) => secrets.run().await?,
             Command::Demo(demo) => demo.run().await?,
