@@ -1,7 +1,7 @@
 # docker build --tag weft:0.1.0 .
 
 # Both stages are the same Debian release, so the binary meets the glibc that it was linked with.
-FROM rust:1.95-slim-bookworm AS build
+FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package weft-mesh --bin weft && strip -o /weft target/release/weft
@@ -14,7 +14,6 @@ RUN /image-root /weft /image
 
 FROM scratch
 COPY --from=root /image /
-COPY --from=root --chown=65532:65532 /image/var/lib/weft /var/lib/weft
 ENV PATH=/usr/bin HOME=/var/lib/weft
 USER 65532:65532
 WORKDIR /var/lib/weft

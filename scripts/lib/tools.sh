@@ -34,9 +34,9 @@ need_go_program() {
   ln -sf "../$folder/${package##*/}" "$tools/bin/$name"
 }
 
-# need_python REQUIREMENTS. The copy of the file marks an install that finished.
+# need_python REQUIREMENTS [FOLDER]. The copy of the file marks an install that finished.
 need_python() {
-  local venv=$tools/venv
+  local venv=$tools/${2:-venv}
   if ! cmp -s "$1" "$venv/requirements.txt"; then
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
     python3 -m venv --clear "$venv"
@@ -56,6 +56,17 @@ need_spring() {
     rm -rf "$folder"
     mvn --batch-mode --quiet --file "$1/pom.xml" package
     echo "$sums" >"$folder/sources"
+  fi
+}
+
+# need_helm VERSION. Building it takes minutes, so conda-forge's is taken where that can be had.
+need_helm() {
+  if has micromamba; then
+    [[ -x $tools/helm-$1/bin/helm ]] ||
+      micromamba create --yes --quiet --prefix "$tools/helm-$1" --override-channels --channel conda-forge "kubernetes-helm=$1"
+    PATH=$tools/helm-$1/bin:$PATH
+  else
+    need_go_program helm "helm.sh/helm/v${1%%.*}/cmd/helm@v$1"
   fi
 }
 

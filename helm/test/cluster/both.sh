@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# What must hold in both modes.
+
+passes_helm_test() {
+  step "helm test passes"
+  says 'Phase: +Succeeded' helm test weft --namespace "$mesh" --logs
+}
+
+# may ACCOUNT VERB RESOURCE NAMESPACE
+may() { kubectl auth can-i --as "system:serviceaccount:$mesh:$1" "$2" "$3" --namespace "$4" || true; }
+
+hook_rights_are_gone() {
+  local accounts
+  accounts=$(k get serviceaccounts,roles,rolebindings --output name) && [[ $accounts != *make-secrets* ]]
+}
+
+has_least_rights() {
+  step "no pod has rights on Secrets, and discovery sees only the namespaces that it watches"
+  eventually hook_rights_are_gone
+  local account verb
+  for account in weft weft-discovery; do
+    for verb in get list create; do is no may "$account" "$verb" secrets "$mesh"; done
+  done
+  is yes may weft-discovery watch pods "$shop"
+  is no may weft-discovery watch pods default
+  is no may weft-discovery delete pods "$shop"
+  is no may weft watch pods "$shop"
+}
+
+# Whether the registry has exactly the pods of $shop that are there to stay.
+registry_matches_pods() {
+  local pods
+  pods=$(kubectl --namespace "$shop" get pods --selector 'app in (echo, echo-next)' --output 'go-template=
+    {{- range .items}}{{if not .metadata.deletionTimestamp -}}
+      {{.metadata.namespace}}/{{.metadata.name}} {{index .metadata.labels "app.kubernetes.io/version"}}{{"\n"}}
+    {{- end}}{{end}}' | sort)
+  is "$1" grep -c . <<<"$pods" && is "$pods" instances echo
+}
+
+discovery_log() { k logs --selector 'app.kubernetes.io/component in (all, discovery)' --tail -1; }
+
+# It needs a login, and leaves two pods of echo v1 in $shop.
+discovers_services() {
+  step "a Service that is not exposed joins, but the gateway does not reach it"
+  backend "$shop" hidden hidden weft.io/service=hidden
+  eventually says "^$shop/hidden-.* hidden$" instances hidden
+  fails_with 'does not expose service' echo_version
+
+  step "an exposed one is called through the gateway, with a login only"
+  backend "$shop" echo v1 weft.io/service=echo weft.io/expose=true
+  eventually registry_matches_pods 1
+  eventually is v1 echo_version
+  is v1 versions
+  login='' fails_with Unauthenticated echo_version
+
+  step "a Service in another namespace cannot take its name"
+  backend "$rival" echo rival weft.io/service=echo weft.io/expose=true
+  eventually says "WARN.*in $rival: the namespace $shop holds the name" discovery_log
+  registry_matches_pods 1
+  is v1 versions
+
+  step "pods join and leave as they are scaled"
+  backend "$shop" echo-next v2 weft.io/service=echo weft.io/expose=true
+  kubectl --namespace "$shop" scale deployment/echo --replicas 3 >/dev/null
+  eventually registry_matches_pods 4
+  eventually is 'v1 v2' versions
+  kubectl --namespace "$shop" scale deployment/echo --replicas 2 >/dev/null
+  eventually registry_matches_pods 3
+}
+
+reloads_routes() {
+  step "a new route and a split by the pods' versions restart no pod"
+  local before
+  before=$(pod_ids)
+  upgrade --set-json 'settings.gateway.routes=[{"name": "closed", "match": "/demo.v1.EchoService/Collect",
+    "to": "echo", "reply": {"code": "unavailable", "message": "Back at noon"}}]' --set settings.services.echo.split.v2=100
+  eventually fails_with 'Back at noon' call demo.v1.EchoService/Collect '{}'
+  eventually is v2 versions
+  is "$before" pod_ids
+  is 0 restarts
+
+  step "a version that is scaled to nothing yields its calls"
+  kubectl --namespace "$shop" scale deployment/echo-next --replicas 0 >/dev/null
+  eventually registry_matches_pods 2
+  eventually is v1 versions
+
+  step "a wrong route fails the upgrade with the reason, and changes nothing"
+  fails_with 'give either .to. or .addresses.' upgrade --set-json 'settings.gateway.routes=[{"name": "lost", "match": "/a"}]'
+  says 'Back at noon' k get configmaps --selector 'app.kubernetes.io/component in (all, gateway)' --output yaml
+  eventually hook_rights_are_gone
+}
+
+scrape() {
+  # shellcheck disable=SC2016
+  k exec "service/weft-$1" -- sh -c 'wget -q -O - --header "authorization: Bearer $WEFT_READER_TOKEN" http://127.0.0.1:7401/metrics'
+}
+
+serves_metrics() {
+  step "the reader token opens /metrics"
+  says '^weft_gateway_connections ' scrape gateway
+  says '^weft_discovery_instances' scrape discovery
+}
+
+serves_tls() {
+  step "with certificates, the gateway and the mesh speak TLS"
+  local new=(openssl req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256) role names=IP:127.0.0.1
+  for role in discovery config user queue admin; do names+=,DNS:weft-$role.$mesh.svc; done
+  "${new[@]}" -subj /CN=ca -keyout "$work/ca.key" -out "$work/ca.crt" 2>"$work/openssl"
+  "${new[@]}" -subj /CN=weft -keyout "$work/tls.key" -out "$work/tls.crt" -CA "$work/ca.crt" -CAkey "$work/ca.key" \
+    -addext basicConstraints=CA:FALSE -addext "subjectAltName=$names" 2>"$work/openssl"
+  k create secret generic certificate --from-file="$work"/{ca.crt,tls.crt,tls.key} >/dev/null
+  local before
+  before=$(pod_ids)
+  upgrade --set tls.gatewaySecret=certificate,tls.meshSecret=certificate
+  eventually are_gone "$before"
+  passes_helm_test
+  forward_gateway
+  transport=(-cacert "$work/ca.crt")
+  eventually is v1 echo_version
+}
+
+# are_gone POD_IDS
+are_gone() {
+  local now
+  now=$(pod_ids) && ! grep -Fx "$1" <<<"$now"
+}
