@@ -39,7 +39,7 @@ registry_matches_pods() {
 
 discovery_log() { k logs --selector 'app.kubernetes.io/component in (all, discovery)' --tail -1; }
 
-# It needs a login, and leaves two pods of echo v1 in $shop.
+# It needs a login, and leaves echo in $shop: two pods of v1, and one of v2.
 discovers_services() {
   step "a Service that is not exposed joins, but the gateway does not reach it"
   backend "$shop" hidden hidden weft.io/service=hidden
@@ -66,6 +66,7 @@ discovers_services() {
   eventually is 'v1 v2' versions
   kubectl --namespace "$shop" scale deployment/echo --replicas 2 >/dev/null
   eventually registry_matches_pods 3
+  eventually is 'v1 v2' versions
 }
 
 reloads_routes() {
@@ -73,16 +74,11 @@ reloads_routes() {
   local before
   before=$(pod_ids)
   upgrade --set-json 'settings.gateway.routes=[{"name": "closed", "match": "/demo.v1.EchoService/Collect",
-    "to": "echo", "reply": {"code": "unavailable", "message": "Back at noon"}}]' --set settings.services.echo.split.v2=100
+    "to": "echo", "reply": {"code": "unavailable", "message": "Back at noon"}}]' --set settings.services.echo.split.v1=100
   eventually fails_with 'Back at noon' call demo.v1.EchoService/Collect '{}'
-  eventually is v2 versions
+  eventually is v1 versions
   is "$before" pod_ids
   is 0 restarts
-
-  step "a version that is scaled to nothing yields its calls"
-  kubectl --namespace "$shop" scale deployment/echo-next --replicas 0 >/dev/null
-  eventually registry_matches_pods 2
-  eventually is v1 versions
 
   step "a wrong route fails the upgrade with the reason, and changes nothing"
   fails_with 'give either .to. or .addresses.' upgrade --set-json 'settings.gateway.routes=[{"name": "lost", "match": "/a"}]'

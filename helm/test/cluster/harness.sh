@@ -28,7 +28,8 @@ tear_down() {
   local status=$?
   set +e
   if ((status != 0)); then
-    k get pods,events
+    k get pods
+    k get events --field-selector type=Warning
     k logs --selector app.kubernetes.io/instance=weft --all-containers --prefix --tail 30
   fi >&2
   stop_forward
@@ -80,7 +81,7 @@ log_in() { login=$(login='' call weft.user.v1.UserService/Login "{\"username\": 
 echo_version() { call demo.v1.EchoService/Echo '{"message": "hello"}' | field version; }
 
 # The versions that answer 30 calls, between spaces.
-versions() { for _ in {1..30}; do echo_version; done | sort -u | xargs; }
+versions() { for _ in {1..30}; do echo_version || exit; done | sort -u | xargs; }
 
 # backend NAMESPACE NAME VERSION [LABEL...]: an echo server, and a Service with those labels.
 backend() {

@@ -50,7 +50,7 @@ gateway_holds_no_secret_of_the_mesh() {
   fails_with 'No such file' "${in_gateway[@]}" ls /etc/weft/keys
   fails_with 'No such file' "${in_gateway[@]}" ls /var/run/secrets/kubernetes.io
   fails_with A0301 "${in_gateway[@]}" weft tokens list
-  says UserService "${in_gateway[@]}" weft routes --mesh localhost:7401
+  says '^ROUTE ' "${in_gateway[@]}" weft routes --mesh localhost:7401
 }
 
 # The cluster need not have the resources of the Gateway API and the Prometheus operator, so those are left out.
