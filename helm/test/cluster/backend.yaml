@@ -19,6 +19,9 @@ spec:
           image: IMAGE
           imagePullPolicy: IfNotPresent
           args: [demo, --listen, "0.0.0.0:50051", --version, VERSION]
+          # Without a request, a busy node starves it, and calls fail through no fault of the mesh.
+          resources:
+            requests: {cpu: 50m}
           readinessProbe:
             grpc: {port: 50051}
             periodSeconds: 2

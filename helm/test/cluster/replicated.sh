@@ -7,7 +7,7 @@ test_replicated() {
   create_secrets
   # Small requests, so that a small cluster has room for the pods that a rollout adds.
   install --values helm/weft/values-replicated.yaml --set tokens.existingSecret=own-tokens,keys.existingSecret=own-keys \
-    --set "kubernetes.namespaces={$shop,$rival}" --set resources.requests.cpu=10m
+    --set "kubernetes.namespaces={$shop,$rival}" --set resources.requests.cpu=40m
   is 12 grep -c . < <(pod_ids)
   is 0 restarts
   fails_with NotFound k get secret weft-tokens
