@@ -46,7 +46,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     builder.compile_fds(compiler.file_descriptor_set())?;
-    compile_encoded_config_server(&compiler)
+    compile_encoded_servers(&compiler)
 }
 
 /// Google's well-known types come with every compiler.
@@ -58,8 +58,8 @@ fn list_sources(compiler: &protox::Compiler) -> Result<(), Box<dyn Error>> {
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("sources.rs"), format!("&[{list}]"))?)
 }
 
-/// A second server for `ConfigService`, whose busiest replies are encoded ahead.
-fn compile_encoded_config_server(compiler: &protox::Compiler) -> Result<(), Box<dyn Error>> {
+/// A second server for each service whose busiest replies are encoded ahead.
+fn compile_encoded_servers(compiler: &protox::Compiler) -> Result<(), Box<dyn Error>> {
     let folder = Path::new(&env::var("OUT_DIR")?).join("encoded");
     fs::create_dir_all(&folder)?;
     tonic_prost_build::configure()
@@ -69,6 +69,8 @@ fn compile_encoded_config_server(compiler: &protox::Compiler) -> Result<(), Box<
         .extern_path(".weft.config.v1", "crate::config")
         .extern_path(".weft.config.v1.GetConfigResponse", "crate::Encoded")
         .extern_path(".weft.config.v1.WatchResponse", "crate::Encoded")
+        .extern_path(".weft.discovery.v1", "crate::discovery")
+        .extern_path(".weft.discovery.v1.WatchResponse", "crate::Encoded")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -46,6 +46,11 @@ pub mod config {
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod discovery {
     tonic::include_proto!("weft.discovery.v1");
+
+    /// The server that Weft runs. `Watch` replies with [`crate::Encoded`].
+    pub mod encoded {
+        tonic::include_proto!("encoded/weft.discovery.v1");
+    }
 }
 
 /// `weft.queue.v1`: the delay queue.

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use tokio_stream::wrappers::ReceiverStream;
+use futures_util::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status};
 use weft_proto::{
-    Error, ErrorKind, ServiceName,
+    Encoded, Error, ErrorKind, ServiceName,
     admin::TokenKind,
-    discovery::{discovery_service_server::DiscoveryService, *},
+    discovery::{encoded::discovery_service_server::DiscoveryService, *},
     page,
 };
 use weft_server::control::{Access, Caller};
@@ -75,7 +75,7 @@ fn summary(view: &View<Record>, service: &str) -> ServiceSummary {
 
 #[tonic::async_trait]
 impl DiscoveryService for Face {
-    type WatchStream = ReceiverStream<Result<WatchResponse, Status>>;
+    type WatchStream = BoxStream<'static, Result<Encoded, Status>>;
 
     async fn register(&self, request: Request<RegisterRequest>) -> Reply<RegisterResponse> {
         let caller = Caller::of(&request)?.clone();
@@ -135,7 +135,7 @@ impl DiscoveryService for Face {
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
         let service =
             Some(&*request.get_ref().service).filter(|service| !service.is_empty()).map(service_name);
-        Ok(Response::new(self.watches.clone().open(service.transpose()?)))
+        Ok(Response::new(self.watches.clone().open(service.transpose()?).map(Ok).boxed()))
     }
 
     async fn set_out_of_service(

@@ -45,6 +45,9 @@ type Batch = HashMap<Lease, i64>;
 pub(crate) struct Leases {
     database: Database,
     pending: Mutex<Pending>,
+    /// On SQLite no other replica needs to know of a renewal, so the ends of renewed leases are only here.
+    /// A row is a lease that nobody has renewed since a start, which later starts do not extend.
+    ends: Mutex<HashMap<Lease, i64>>,
     expired: Counter,
     /// Among the replicas that tick.
     pub(crate) share: watch::Sender<Share>,
@@ -63,7 +66,13 @@ fn row(entry: &Entry) -> Option<(Lease, i64)> {
 
 impl Leases {
     pub(crate) fn new(database: Database, expired: Counter) -> Self {
-        Self { database, pending: Mutex::default(), expired, share: watch::Sender::new(Share::whole()) }
+        Self {
+            database,
+            pending: Mutex::default(),
+            ends: Mutex::default(),
+            expired,
+            share: watch::Sender::new(Share::whole()),
+        }
     }
 
     /// Notes a renewal for the next tick.
@@ -76,7 +85,9 @@ impl Leases {
     }
 
     pub(crate) fn is_behind(&self) -> bool {
-        self.pending.lock().flushing_since.is_some_and(|since| since.elapsed() > UNFLUSHED_LIMIT)
+        // Without another replica to go to, a refusal would only make callers try again sooner.
+        self.database.is_postgres()
+            && self.pending.lock().flushing_since.is_some_and(|since| since.elapsed() > UNFLUSHED_LIMIT)
     }
 
     /// Tells other replicas of this one, and learns of them.
@@ -94,29 +105,49 @@ impl Leases {
             pending.flushing_since.get_or_insert_with(Instant::now);
             std::mem::take(&mut pending.renewed)
         };
+        let (shared, mut first_renewals, mut seen) = (self.database.is_postgres(), Vec::new(), seen.clone());
+        if !shared {
+            let ends = self.ends.lock();
+            first_renewals.extend(renewed.keys().filter(|lease| !ends.contains_key(lease)).cloned());
+            seen.retain(|lease, _| !ends.contains_key(lease) && !renewed.contains_key(lease));
+        }
         let work = async |connection: &mut AnyConnection| {
             let clock = self.advance_clock(connection).await?;
-            let renew = "INSERT INTO discovery_leases VALUES {rows}
-                ON CONFLICT (service, id, lease_id) DO UPDATE SET expires = excluded.expires";
-            start(connection, renew, &renewed, clock).await?;
+            if shared {
+                let renew = "INSERT INTO discovery_leases VALUES {rows}
+                    ON CONFLICT (service, id, lease_id) DO UPDATE SET expires = excluded.expires";
+                start(connection, renew, &renewed, clock).await?;
+            }
+            let delete = "DELETE FROM discovery_leases WHERE (service, id, lease_id) IN (SELECT * FROM (VALUES {rows}))";
+            for_rows(connection, delete, 3, &first_renewals, |query, (service, id, lease_id)| {
+                query.bind(service.clone()).bind(id.clone()).bind(lease_id.clone())
+            })
+            .await?;
             // For registrations whose replica died before its next tick.
             start(
                 connection,
                 "INSERT INTO discovery_leases VALUES {rows} ON CONFLICT DO NOTHING",
-                seen,
+                &seen,
                 clock,
             )
             .await?;
             let expired = "SELECT service, id, lease_id FROM discovery_leases WHERE expires < $1";
             Ok((clock, sqlx::query_as(expired).bind(clock).fetch_all(connection).await?))
         };
-        let result = self.database.transact(work).await;
-        let mut pending = self.pending.lock();
-        match result {
-            Ok(_) => pending.flushing_since = None,
-            Err(_) => pending.renewed.extend(renewed),
+        let (clock, mut expired): (i64, Vec<Lease>) = match self.database.transact(work).await {
+            Ok(found) => found,
+            Err(error) => {
+                self.pending.lock().renewed.extend(renewed);
+                return Err(error);
+            }
+        };
+        self.pending.lock().flushing_since = None;
+        if !shared {
+            let mut ends = self.ends.lock();
+            ends.extend(renewed.into_iter().map(|(lease, length)| (lease, clock + length)));
+            expired.extend(ends.iter().filter(|(_, end)| **end < clock).map(|(lease, _)| lease.clone()));
         }
-        result
+        Ok((clock, expired))
     }
 
     async fn advance_clock(&self, connection: &mut AnyConnection) -> Result<i64, StoreError> {
@@ -155,6 +186,7 @@ impl Leases {
     }
 
     async fn forget_before(&self, clock: i64) -> Result<(), StoreError> {
+        self.ends.lock().retain(|_, end| *end >= clock);
         let delete = sqlx::query("DELETE FROM discovery_leases WHERE expires < $1").bind(clock);
         self.database.transact(async |connection| Ok(delete.execute(connection).await.map(drop)?)).await
     }

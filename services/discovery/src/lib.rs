@@ -20,7 +20,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use tokio::task::JoinSet;
 use weft_proto::{
     Error, ServiceName,
-    discovery::{ServicePolicy, discovery_service_server::DiscoveryServiceServer},
+    discovery::{ServicePolicy, encoded::discovery_service_server::DiscoveryServiceServer},
 };
 use weft_server::control::Services;
 use weft_store::{Ledger, Migration, Store, StoreError};

@@ -6,16 +6,15 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{Stream, stream};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::{
-    sync::{broadcast, mpsc},
-    time,
+    sync::broadcast,
+    time::{self, Instant, Interval, MissedTickBehavior},
 };
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
 use weft_proto::{
-    ServiceName,
+    Encoded, ServiceName,
     discovery::{Change, WatchResponse, change::Kind},
 };
 use weft_store::{Feed, Key, Ledger, View};
@@ -33,10 +32,22 @@ const BY_SERVICE: [&str; 3] = [CLAIMS, POLICIES, FORCED];
 
 type Row = (Key, Option<Arc<Record>>);
 
-/// What one commit changed for one watch.
+/// What one commit changed for one watch, encoded once for all its watchers.
 struct Commit {
     revision: u64,
-    rows: Vec<Row>,
+    messages: Vec<Encoded>,
+}
+
+/// One caller's side of a watch.
+struct Watcher {
+    watches: Arc<Watches>,
+    service: Option<String>,
+    /// Nothing means that a snapshot is due.
+    commits: Option<broadcast::Receiver<Arc<Commit>>>,
+    position: WatchResponse,
+    unsent: Box<dyn Iterator<Item = Encoded> + Send>,
+    /// Setting a timer for each message would cost more than the message.
+    heartbeats: Interval,
 }
 
 pub(crate) struct Watches {
@@ -102,99 +113,105 @@ impl Watches {
                         .for_each(|watch| by_watch.entry(watch).or_default().push(row.clone()));
                 }
             }
-            let channels = self.channels.lock();
+            let epoch = self.ledger.read().epoch.clone();
+            let position = WatchResponse { epoch, revision: update.revision, ..Default::default() };
             for (watch, rows) in by_watch {
-                if let Some(channel) = channels.get(&watch.map(str::to_owned)) {
-                    let _ = channel.send(Arc::new(Commit { revision: update.revision, rows }));
+                let channel = self.channels.lock().get(&watch.map(str::to_owned)).cloned();
+                if let Some(channel) = channel {
+                    let messages = encode(position.clone(), rows).collect();
+                    let _ = channel.send(Arc::new(Commit { revision: update.revision, messages }));
                 }
             }
         }
     }
 
-    pub(crate) fn open(
-        self: Arc<Self>,
-        service: Option<ServiceName>,
-    ) -> ReceiverStream<Result<WatchResponse, Status>> {
-        let (sender, receiver) = mpsc::channel(1);
-        let service = service.map(|service| service.to_string());
-        tokio::spawn(async move {
-            tokio::select! {
-                () = sender.closed() => {}
-                _ = self.serve(&service, &sender) => {}
+    pub(crate) fn open(self: Arc<Self>, service: Option<ServiceName>) -> impl Stream<Item = Encoded> + use<> {
+        let mut heartbeats = time::interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let watcher = Watcher {
+            watches: self,
+            service: service.map(|service| service.to_string()),
+            commits: None,
+            position: WatchResponse::default(),
+            unsent: Box::new(std::iter::empty()),
+            heartbeats,
+        };
+        stream::unfold(Box::new(watcher), async |mut watcher| Some((watcher.next().await, watcher)))
+    }
+}
+
+impl Watcher {
+    async fn next(&mut self) -> Encoded {
+        loop {
+            if let Some(message) = self.unsent.next() {
+                return message;
             }
-            let mut channels = self.channels.lock();
-            if channels.get(&service).is_some_and(|channel| channel.receiver_count() == 0) {
-                channels.remove(&service);
+            let Some(commits) = &mut self.commits else {
+                self.start_over();
+                continue;
+            };
+            let commit = tokio::select! {
+                biased;
+                commit = commits.recv() => commit,
+                _ = self.heartbeats.tick() => {
+                    self.position.stale = self.watches.ledger.is_stale();
+                    return Encoded(self.position.encode_to_vec().into());
+                }
+            };
+            match commit {
+                Ok(commit) if commit.revision <= self.position.revision => {}
+                Ok(commit) => {
+                    self.position.revision = commit.revision;
+                    self.unsent =
+                        Box::new((0..commit.messages.len()).map(move |index| commit.messages[index].clone()));
+                }
+                Err(_) => self.commits = None,
             }
-        });
-        ReceiverStream::new(receiver)
+        }
     }
 
-    async fn serve(
-        &self,
-        service: &Option<String>,
-        sender: &mpsc::Sender<Result<WatchResponse, Status>>,
-    ) -> Option<()> {
-        loop {
-            let backlog = if service.is_some() { BACKLOG_OF_ONE } else { BACKLOG_OF_ALL };
-            let mut commits = self
-                .channels
+    fn start_over(&mut self) {
+        let Watches { ledger, channels } = &*self.watches;
+        let backlog = if self.service.is_some() { BACKLOG_OF_ONE } else { BACKLOG_OF_ALL };
+        self.commits = Some(
+            channels
                 .lock()
-                .entry(service.clone())
+                .entry(self.service.clone())
                 .or_insert_with(|| broadcast::Sender::new(backlog))
-                .subscribe();
-            let (mut position, rows) = {
-                let view = self.ledger.read();
-                let position = WatchResponse {
-                    epoch: view.epoch.clone(),
-                    revision: view.revision,
-                    stale: self.ledger.is_stale(),
-                    ..Default::default()
-                };
-                (position, snapshot(&view, service.as_deref()))
-            };
-            send(sender, WatchResponse { snapshot: true, ..position.clone() }, &rows).await?;
-            drop(rows);
-            loop {
-                let next = time::timeout(HEARTBEAT, commits.recv()).await;
-                position.stale = self.ledger.is_stale();
-                match next {
-                    Ok(Ok(commit)) if commit.revision <= position.revision => {}
-                    Ok(Ok(commit)) => {
-                        position.revision = commit.revision;
-                        send(sender, position.clone(), &commit.rows).await?;
-                    }
-                    Ok(Err(_)) => break,
-                    Err(_) => send(sender, position.clone(), &[]).await?,
-                }
-            }
+                .subscribe(),
+        );
+        let view = ledger.read();
+        self.position =
+            WatchResponse { epoch: view.epoch.clone(), revision: view.revision, ..Default::default() };
+        let first = WatchResponse { snapshot: true, stale: ledger.is_stale(), ..self.position.clone() };
+        self.unsent = Box::new(encode(first, snapshot(&view, self.service.as_deref())));
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.commits = None;
+        let mut channels = self.watches.channels.lock();
+        if channels.get(&self.service).is_some_and(|channel| channel.receiver_count() == 0) {
+            channels.remove(&self.service);
         }
     }
 }
 
-/// Sends the rows in as many messages as they need.
-async fn send(
-    sender: &mpsc::Sender<Result<WatchResponse, Status>>,
-    mut message: WatchResponse,
-    rows: &[Row],
-) -> Option<()> {
-    let mut bytes = 0;
-    for change in rows.iter().map(to_change) {
-        if bytes > MESSAGE_BYTES {
-            let next = WatchResponse {
-                epoch: message.epoch.clone(),
-                revision: message.revision,
-                stale: message.stale,
-                ..Default::default()
-            };
-            sender
-                .send(Ok(WatchResponse { more: true, ..std::mem::replace(&mut message, next) }))
-                .await
-                .ok()?;
-            bytes = 0;
+/// The rows in as many messages as they need, of which the first starts as `first`.
+fn encode(first: WatchResponse, rows: Vec<Row>) -> impl Iterator<Item = Encoded> {
+    let (mut rows, mut next) = (rows.into_iter(), Some(first));
+    std::iter::from_fn(move || {
+        let (mut message, mut bytes) = (next.take()?, 0);
+        let following = WatchResponse { snapshot: false, ..message.clone() };
+        while bytes <= MESSAGE_BYTES
+            && let Some(change) = rows.next().as_ref().map(to_change)
+        {
+            bytes += change.encoded_len();
+            message.changes.push(change);
         }
-        bytes += change.encoded_len();
-        message.changes.push(change);
-    }
-    sender.send(Ok(message)).await.ok()
+        message.more = rows.len() > 0;
+        next = message.more.then_some(following);
+        Some(Encoded(message.encode_to_vec().into()))
+    })
 }

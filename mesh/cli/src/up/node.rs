@@ -66,7 +66,6 @@ impl Node {
         let (health, mut metrics, published) =
             (Health::starting().await, Registry::with_prefix("weft"), Arc::new(OnceLock::new()));
         let control = Control::start(up, settings, remote, guard.clone(), tls, &mut metrics).await?;
-        health.set_services(control.services.names()).await;
         let mesh_for =
             |role, name, kind| control.in_process(role, name, kind).map_or_else(|| remote.connect(), Ok);
 
@@ -91,6 +90,10 @@ impl Node {
         }
         let gateway = started.as_ref().map(|(gateway, ..)| gateway.clone());
 
+        let with_gateway =
+            |services| gateway.iter().fold(services, |services, gateway| gateway.serve(services));
+        health.set_services(with_gateway(control.services.clone()).names()).await;
+
         let (control_drain, draining) = drain();
         let mut listeners = JoinSet::new();
         let admin = (
@@ -102,11 +105,7 @@ impl Node {
         let mesh =
             ports.mesh.map(|listener| ("mesh", listener, settings.listen.mesh, control.services.clone()));
         for (name, listener, address, services) in mesh.into_iter().chain([admin]) {
-            let services = gateway
-                .iter()
-                .fold(services, |services, gateway| gateway.serve(services))
-                .health(&health)
-                .reflection()?;
+            let services = with_gateway(services).health(&health).reflection()?;
             let metrics = metrics.sub_registry_with_prefix(name);
             let port = Port::new(services, control.door(name, address, settings)?, &draining, metrics);
             let serving = Serving {

@@ -136,7 +136,7 @@ impl Choice {
         let own = answer.as_ref().map_or(Standing::silent().rank(), Standing::rank);
         if standing.rank() <= own.max(Standing::silent().rank()) {
             // One that is silent is asked again soon, since its callers wait.
-            return !matches!(answer, Some(Standing::Impaired));
+            return matches!(answer, None | Some(Standing::Serving));
         }
         *self.current.lock() = Some(other);
         if answer.is_some() { &link.demoted } else { &link.dead }.cancel();
