@@ -19,8 +19,12 @@ run_postgres() {
   (cd "$postgres_folder" && "${as_user[@]}" "$postgres_bin/$1" "${@:2}")
 }
 
-start_postgres() {
+need_postgres() {
   find_postgres >/dev/null || apt_install postgresql
+}
+
+start_postgres() {
+  need_postgres
   postgres_bin=$(dirname "$(find_postgres)")
   postgres_folder=$(mktemp -d)
   ((EUID != 0)) || chown nobody "$postgres_folder"

@@ -13,6 +13,8 @@ mod config;
 mod deadlines;
 mod docs;
 mod fallbacks;
+#[cfg(target_os = "linux")]
+mod faults;
 mod fidelity;
 mod filters;
 mod forwarding;

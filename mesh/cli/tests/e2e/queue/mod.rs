@@ -5,7 +5,7 @@ mod commands;
 mod crashes;
 mod flood;
 mod lifecycle;
-mod servers;
+pub mod servers;
 mod stores;
 
 use weft_client::queue::Queue;

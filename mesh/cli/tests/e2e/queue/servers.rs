@@ -22,7 +22,7 @@ pub struct Server {
     command: Command,
     /// What it logs when it is ready.
     greeting: &'static str,
-    _port: ClosedPort,
+    port: ClosedPort,
     _folder: TempDir,
 }
 
@@ -79,9 +79,28 @@ impl Server {
         port: ClosedPort,
         folder: TempDir,
     ) -> Self {
-        let mut server = Self { url, process: None, command, greeting, _port: port, _folder: folder };
+        let mut server = Self { url, process: None, command, greeting, port, _folder: folder };
         server.restart().await;
         server
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    /// Signals it and its children, each of which PostgreSQL puts in a process group of its own.
+    #[cfg(target_os = "linux")]
+    pub fn signal_all(&mut self, signal: nix::sys::signal::Signal) {
+        let process = self.process.as_mut().unwrap();
+        // Stopped, it neither starts a child nor frees the id of one that ends.
+        process.signal(SIGSTOP);
+        for child in process.children() {
+            let _ = nix::sys::signal::kill(child, signal);
+        }
+        process.signal(signal);
+        if ![SIGSTOP, SIGCONT].contains(&signal) {
+            process.signal(SIGCONT);
+        }
     }
 
     /// `kill -9`, and a start on the same port and data.
@@ -100,6 +119,10 @@ impl Server {
 impl Drop for Server {
     /// After SIGQUIT, PostgreSQL ends its children and frees its shared memory.
     fn drop(&mut self) {
+        #[cfg(target_os = "linux")]
+        if self.process.as_mut().is_some_and(Process::is_running) {
+            self.signal_all(SIGCONT);
+        }
         let Some(process) = self.process.as_mut().filter(|_| self.url.starts_with("postgres")) else {
             return;
         };

@@ -24,6 +24,12 @@ pub fn weft_command(arguments: &[&str]) -> Command {
     command
 }
 
+#[cfg(target_os = "linux")]
+fn status_number(process: u32, field: &str) -> Option<usize> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?.parse().ok()
+}
+
 /// Dropping it kills the process.
 pub struct Process {
     child: Child,
@@ -58,9 +64,26 @@ impl Process {
     /// The most memory that it has held, in MiB.
     #[cfg(target_os = "linux")]
     pub fn peak_memory(&self) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak.unwrap().trim().parse::<usize>().unwrap() >> 10
+        status_number(self.child.id(), "VmHWM:").unwrap() >> 10
+    }
+
+    /// The memory that it holds now, in KiB.
+    #[cfg(target_os = "linux")]
+    pub fn memory(&self) -> usize {
+        status_number(self.child.id(), "VmRSS:").unwrap()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn open_files(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn children(&self) -> Vec<Pid> {
+        let ids =
+            fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let children = ids.filter(|&id| status_number(id, "PPid:") == Some(self.child.id() as usize));
+        children.map(|id| Pid::from_raw(id.try_into().unwrap())).collect()
     }
 
     pub fn is_running(&mut self) -> bool {

@@ -1,0 +1,52 @@
+//! A relay that can lose connections without closing them, as a firewall does that has forgotten them.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::{io, net::TcpStream};
+use tokio_util::sync::CancellationToken;
+
+use crate::support::*;
+
+pub struct Link {
+    pub address: SocketAddr,
+    /// Each connection keeps the one that was here when it began.
+    cut: Arc<Mutex<CancellationToken>>,
+    _server: TcpServer,
+}
+
+impl Link {
+    pub async fn to(target: SocketAddr) -> Self {
+        let cut = Arc::new(Mutex::new(CancellationToken::new()));
+        let current = cut.clone();
+        let server = TcpServer::start(move |near| carry(near, target, current.lock().unwrap().clone())).await;
+        Self { address: server.address, cut, _server: server }
+    }
+
+    /// Loses the connections that exist, and all that are made until it is mended.
+    pub fn cut(&self) {
+        self.cut.lock().unwrap().cancel();
+    }
+
+    /// New connections work again. The lost ones stay lost.
+    pub fn mend(&self) {
+        *self.cut.lock().unwrap() = CancellationToken::new();
+    }
+}
+
+async fn carry(mut near: TcpStream, target: SocketAddr, cut: CancellationToken) -> io::Result<()> {
+    if cut.is_cancelled() {
+        swallow(near).await;
+        return Ok(());
+    }
+    let mut far = TcpStream::connect(target).await?;
+    far.set_nodelay(true)?;
+    if cut.run_until_cancelled(io::copy_bidirectional(&mut near, &mut far)).await.is_none() {
+        // Neither end hears that the other has given up.
+        tokio::join!(swallow(near), swallow(far));
+    }
+    Ok(())
+}
+
+async fn swallow(mut stream: TcpStream) {
+    let _ = io::copy(&mut stream, &mut io::sink()).await;
+}
