@@ -56,6 +56,9 @@ impl Port {
 impl Handler for Port {
     type Body = Body;
 
+    /// A watch keeps its connection from ever being idle.
+    const PINGS_CALLERS: bool = true;
+
     fn handle(
         &self,
         request: Request<Body>,

@@ -6,6 +6,7 @@ use std::{
     pin::Pin,
     sync::{Arc, atomic::Ordering::Relaxed},
     task::Poll,
+    time::Duration,
 };
 
 use tokio::{
@@ -18,6 +19,9 @@ use super::{
     Handler, answer,
     connection::{Activity, Session},
 };
+
+/// Between pings, and for the answer to one.
+const PING_TIME: Duration = Duration::from_secs(15);
 
 pub(super) async fn serve<H: Handler>(
     session: Arc<Session<H>>,
@@ -41,7 +45,12 @@ pub(super) async fn serve<H: Handler>(
         .handshake::<_, Chunk>(socket.clone());
     let mut connection = time::timeout_at(handshake_deadline, handshake).await?.map_err(io::Error::other)?;
     let mut leave = Some(leave);
+    let pings = H::PINGS_CALLERS.then(|| connection.ping_pong()).flatten();
+    let mut silence = pings.map(|pings| Box::pin(until_silent(pings)));
     poll_fn(|cx| {
+        if silence.as_mut().is_some_and(|silence| silence.as_mut().poll(cx).is_ready()) {
+            return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "no answer to a ping")));
+        }
         if leave.as_mut().is_some_and(|leave| Pin::new(leave).poll(cx).is_ready()) {
             leave = None;
             connection.graceful_shutdown();
@@ -56,4 +65,13 @@ pub(super) async fn serve<H: Handler>(
         Poll::Pending
     })
     .await
+}
+
+async fn until_silent(mut pings: h2::PingPong) {
+    loop {
+        time::sleep(PING_TIME).await;
+        if !matches!(time::timeout(PING_TIME, pings.ping(h2::Ping::opaque())).await, Ok(Ok(_))) {
+            return;
+        }
+    }
 }

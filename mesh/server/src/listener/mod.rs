@@ -35,6 +35,10 @@ pub trait Handler: Send + Sync + 'static {
     /// The body of its replies.
     type Body: Source;
 
+    /// Whether a caller that does not answer HTTP/2 pings loses its connection. TCP's keepalive does not
+    /// notice that one has gone if a proxy between answers for it.
+    const PINGS_CALLERS: bool = false;
+
     /// Answers one. The future is dropped if the caller leaves. It is copied into a task, so keep it small.
     fn handle(
         &self,
