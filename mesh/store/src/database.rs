@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use sqlx::{AnyConnection, ConnectOptions, Connection, any::AnyConnectOptions, sqlite::SqliteConnectOptions};
 use tokio::{sync::Notify, time};
 
-use crate::{Pool, StoreError, WORK_TIME};
+use crate::{END_WHEN_IDLE, Pool, StoreError, WORK_TIME};
 
 const POSTGRES_CONNECTIONS: usize = 4;
 
@@ -27,12 +27,12 @@ impl Database {
         let file = file.to_string_lossy().replace('%', "%25");
         let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
         // SQLite has one writer. A second connection would only wait for the first in a sleep loop.
-        let pool = connect(1, url.as_str(), SQLITE_SETUP).await?;
+        let pool = connect(1, url.as_str(), &[SQLITE_SETUP]).await?;
         Ok(Self { pool, postgres_url: None })
     }
 
     pub(crate) async fn postgres(url: &str) -> Result<Self, StoreError> {
-        let pool = connect(POSTGRES_CONNECTIONS, url, POSTGRES_SETUP).await?;
+        let pool = connect(POSTGRES_CONNECTIONS, url, &[POSTGRES_SETUP, END_WHEN_IDLE]).await?;
         Ok(Self { pool, postgres_url: Some(url.into()) })
     }
 
@@ -111,14 +111,20 @@ impl Database {
     }
 }
 
-async fn connect(size: usize, url: &str, setup: &'static str) -> Result<Pool<AnyConnection>, StoreError> {
+async fn connect(
+    size: usize,
+    url: &str,
+    setup: &'static [&'static str],
+) -> Result<Pool<AnyConnection>, StoreError> {
     sqlx::any::install_default_drivers();
     let target = url.parse::<AnyConnectOptions>()?.disable_statement_logging();
     let pool = Pool::new(size, move || {
         let target = target.clone();
         Box::pin(async move {
             let mut connection = target.connect().await?;
-            sqlx::raw_sql(setup).execute(&mut connection).await?;
+            for &sql in setup {
+                sqlx::raw_sql(sql).execute(&mut connection).await?;
+            }
             Ok(connection)
         })
     });

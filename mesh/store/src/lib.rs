@@ -17,7 +17,7 @@ pub use error::StoreError;
 pub use ledger::{Feed, Key, Ledger, Statement, Transaction, Update, View};
 pub use migrate::Migration;
 pub use notifications::listen;
-pub use pool::{Pool, WORK_TIME};
+pub use pool::{END_WHEN_IDLE, Pool, WORK_TIME};
 pub use redis_link::RedisLink;
 pub use rows::for_rows;
 pub use store::{Location, Store};

@@ -19,6 +19,11 @@ pub(crate) const PING_TIME: Duration = Duration::from_secs(2);
 /// A connection that was lent more recently than this is not pinged first.
 const TRUSTED_FOR: Duration = Duration::from_millis(250);
 
+/// For every PostgreSQL session. The server does not hear that one was given up after a cut, and would
+/// keep it for hours, until it has no room for new ones. The setting exists from version 14.
+pub const END_WHEN_IDLE: &str =
+    "SELECT set_config(name, '30s', false) FROM pg_settings WHERE name = 'idle_session_timeout'";
+
 type Connect<C> = Box<dyn Fn() -> BoxFuture<'static, sqlx::Result<C>> + Send + Sync>;
 
 /// Connects when needed. Clones share the connections.

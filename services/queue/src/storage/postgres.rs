@@ -6,7 +6,7 @@ use sqlx::{
     postgres::{PgArguments, PgConnectOptions, PgRow},
     query::Query,
 };
-use weft_store::{Pool, StoreError, WORK_TIME};
+use weft_store::{END_WHEN_IDLE, Pool, StoreError, WORK_TIME};
 
 use super::*;
 
@@ -136,6 +136,7 @@ impl Postgres {
             Box::pin(async move {
                 let mut connection = target?.disable_statement_logging().connect().await?;
                 sqlx::raw_sql(SETUP).execute(&mut connection).await?;
+                sqlx::raw_sql(END_WHEN_IDLE).execute(&mut connection).await?;
                 Ok(connection)
             })
         });
