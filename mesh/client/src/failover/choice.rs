@@ -31,6 +31,8 @@ const ANSWER_TIME: Duration = Duration::from_millis(1500);
 const LAST_CHANCE: Duration = Duration::from_millis(500);
 /// Longer than a connection may take, so that the cause of a failure is known.
 const SEARCH_TIME: Duration = Duration::from_secs(4);
+/// These outlast the default `shutdown.delay`, after which a replica ends its streams itself and loses no job.
+const IMPAIRED_CHECKS: usize = 3;
 
 pub(super) struct Choice {
     /// As the health service knows it.
@@ -80,7 +82,10 @@ impl Choice {
     /// Those who wait for a search share its result.
     async fn replace(&self, failed: Option<&Arc<Link>>) -> Result<Arc<Link>, Error> {
         let asked = Instant::now();
-        self.current.lock().take_if(|current| failed.is_some_and(|failed| Arc::ptr_eq(current, failed)));
+        let left = self.current.lock().take_if(|own| failed.is_some_and(|failed| Arc::ptr_eq(own, failed)));
+        if let Some(left) = left {
+            tokio::spawn(see_out(left, self.service.clone()));
+        }
         let mut last_failure = self.searching.lock().await;
         match (self.current.lock().clone(), &*last_failure) {
             (Some(link), _) => return Ok(link),
@@ -139,9 +144,32 @@ impl Choice {
             return !matches!(answer, Some(Standing::Impaired));
         }
         *self.current.lock() = Some(other);
-        if answer.is_some() { &link.demoted } else { &link.dead }.cancel();
+        if answer.is_some() {
+            link.demoted.cancel();
+            tokio::spawn(see_out(link, self.service.clone()));
+        } else {
+            link.dead.cancel();
+        }
         true
     }
+}
+
+/// A replica that was left keeps the calls that it has, such as a worker's stream, unless it goes silent
+/// or stays impaired.
+async fn see_out(link: Arc<Link>, service: String) {
+    let mut impaired = 0;
+    while impaired < IMPAIRED_CHECKS {
+        time::sleep(CHECK_EVERY).await;
+        if !link.has_open_calls() {
+            return;
+        }
+        match time::timeout(ANSWER_TIME + LAST_CHANCE, link.clone().check(service.clone())).await {
+            Ok(Standing::Impaired) => impaired += 1,
+            Ok(_) => impaired = 0,
+            Err(_) => break,
+        }
+    }
+    link.dead.cancel();
 }
 
 async fn keep_checking(choice: Weak<Choice>, doubted: Arc<Notify>) {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use tokio::{io::copy_bidirectional, net::TcpStream};
+use weft_proto::queue::ConsumeRequest;
 
 use super::{addresses, gateway_of, relayed_pair, watches_at};
 use crate::support::*;
@@ -82,4 +83,42 @@ async fn a_watcher_does_not_go_back_to_what_a_stale_replica_has() {
     two.kill();
     eventually("the gateway has tried the stale one", async || watches_at(&one).await >= 2.0).await;
     assert_eq!(spread(gateway.gateway, 10).await["new"], 10);
+}
+
+async fn a_workers_stream_ends_on_a_replica_that_was_left(freezes: bool) {
+    let mut pair = relayed_pair().await;
+    let queue = weft_client::Mesh::at(addresses(&[&pair[0].0, &pair[1].0])).build().unwrap().queue();
+    // It asks for no job, so the replica has no reason to end it.
+    let first = ConsumeRequest { topic: "mail".into(), ..ConsumeRequest::default() };
+    let requests = tokio_stream::StreamExt::chain(tokio_stream::once(first), tokio_stream::pending());
+    let mut stream = queue.service().consume(requests).await.unwrap().into_inner();
+    let streams = r#"weft_mesh_requests_total{path="/weft.queue.v1.DelayQueueService/Consume",code="ok"}"#;
+    if pair[0].0.metric(streams).await == 0.0 {
+        pair.reverse();
+    }
+    let (replica, relay) = &mut pair[0];
+    assert_eq!(replica.metric(streams).await, 1.0);
+
+    relay.pause();
+    eventually("calls go to the other replica", async || {
+        tokio::time::timeout(secs(1), queue.cancel("mail", "none")).await.is_ok_and(|reply| reply.is_ok())
+    })
+    .await;
+    if freezes {
+        replica.process.signal(SIGSTOP);
+    }
+    let end = tokio::time::timeout(FAILOVER, stream.message()).await.expect("the stream hangs");
+    assert_has(end.unwrap_err().message(), &["left a replica"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run scripts/check servers"]
+async fn a_worker_leaves_a_replica_that_stays_stale() {
+    a_workers_stream_ends_on_a_replica_that_was_left(false).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run scripts/check servers"]
+async fn a_worker_leaves_a_stale_replica_that_freezes() {
+    a_workers_stream_ends_on_a_replica_that_was_left(true).await;
 }
