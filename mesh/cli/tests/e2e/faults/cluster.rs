@@ -104,6 +104,19 @@ impl Cluster {
         }
     }
 
+    /// The one that answers more requests in the time from now.
+    pub async fn busier_replica(&self, time: Duration) -> usize {
+        let requests = async |side: usize| -> usize {
+            let metrics = self.replicas[side].metrics().await;
+            let series = metrics.lines().filter(|line| line.starts_with("weft_mesh_requests_total{"));
+            series.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()
+        };
+        let before = both(&requests).await;
+        sleep(time).await;
+        let after = both(&requests).await;
+        usize::from(after[1] - before[1] > after[0] - before[0])
+    }
+
     /// Those that the fault cuts.
     fn links(&self, fault: Fault) -> &[Link] {
         match fault {

@@ -33,12 +33,12 @@ impl Fault {
         let mut faults = vec![
             KillGateway(1),
             KillReplica(1),
-            FreezeReplica(random.usize(..2)),
-            IsolateReplicaFromCallers(random.usize(..2)),
+            FreezeReplica(0),
+            IsolateReplicaFromCallers(0),
             CutCallers,
             CrashPostgres,
             FreezePostgres,
-            IsolateReplicaFromPostgres(random.usize(..2)),
+            IsolateReplicaFromPostgres(0),
             CutPostgres,
             KillRedis,
             FreezeRedis,
@@ -50,6 +50,16 @@ impl Fault {
         }
         random.shuffle(&mut faults);
         faults
+    }
+
+    /// Callers stay with the replica that they have fled to, so a fault of the other would test little.
+    pub fn aimed_at(self, replica: usize) -> Self {
+        match self {
+            FreezeReplica(_) => FreezeReplica(replica),
+            IsolateReplicaFromCallers(_) => IsolateReplicaFromCallers(replica),
+            IsolateReplicaFromPostgres(_) => IsolateReplicaFromPostgres(replica),
+            other => other,
+        }
     }
 
     /// Those that could keep renewals from the database outlast a lease.

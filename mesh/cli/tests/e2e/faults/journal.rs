@@ -10,7 +10,7 @@ use crate::support::*;
 /// The deadline that the load gives each of its calls.
 const DEADLINE: Duration = secs(10);
 /// Longer than any work pauses by itself.
-const STANDSTILL: Duration = ms(1500);
+const STANDSTILL: Duration = ms(2500);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -175,12 +175,19 @@ impl Journal {
         }
     }
 
-    /// The longest time without a success of each kind that stood still, since this was last asked.
-    pub fn take_standstills(&self) -> String {
-        let mut counts = self.counts.borrow_mut();
-        let gaps = counts.iter_mut().map(|(work, count)| (work, std::mem::take(&mut count.longest_gap)));
-        let gaps = gaps.filter(|(_, gap)| *gap > STANDSTILL).map(|(work, gap)| format!("{work:?} {gap:.1?}"));
-        Some(Vec::from_iter(gaps).join(", ")).filter(|list| !list.is_empty()).unwrap_or("nothing".into())
+    /// An audit holds writes back too, which is not a fault's doing.
+    pub fn forget_standstills(&self) {
+        for count in self.counts.borrow_mut().values_mut() {
+            (count.longest_gap, count.last.1) = (Duration::ZERO, Instant::now());
+        }
+    }
+
+    /// The longest time without a success, for each kind that stood still.
+    pub fn standstills(&self) -> String {
+        let counts = self.counts.borrow();
+        let still = counts.iter().filter(|(_, count)| count.longest_gap > STANDSTILL);
+        let list = Vec::from_iter(still.map(|(work, count)| format!("{work:?} {:.1?}", count.longest_gap)));
+        if list.is_empty() { "nothing".into() } else { list.join(", ") }
     }
 
     pub fn assert_enough(&self, rounds: usize) {

@@ -15,10 +15,12 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn to(target: SocketAddr) -> Self {
+    pub async fn to(target: impl ToString) -> Self {
+        let target = target.to_string();
         let cut = Arc::new(Mutex::new(CancellationToken::new()));
         let current = cut.clone();
-        let server = TcpServer::start(move |near| carry(near, target, current.lock().unwrap().clone())).await;
+        let server =
+            TcpServer::start(move |near| carry(near, target.clone(), current.lock().unwrap().clone())).await;
         Self { address: server.address, cut, _server: server }
     }
 
@@ -33,7 +35,7 @@ impl Link {
     }
 }
 
-async fn carry(mut near: TcpStream, target: SocketAddr, cut: CancellationToken) -> io::Result<()> {
+async fn carry(mut near: TcpStream, target: String, cut: CancellationToken) -> io::Result<()> {
     if cut.is_cancelled() {
         swallow(near).await;
         return Ok(());

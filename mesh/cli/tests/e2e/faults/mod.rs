@@ -7,6 +7,7 @@ mod cluster;
 mod fault;
 mod footprint;
 mod journal;
+mod leftovers;
 mod link;
 mod load;
 
@@ -66,7 +67,7 @@ impl Trial<'_> {
         self.load.audit().await;
         for round in 1.. {
             for fault in Fault::round(round, &mut random) {
-                sleep(ms(random.u64(100..1000))).await;
+                let fault = fault.aimed_at(self.cluster.busier_replica(ms(random.u64(300..1000))).await);
                 self.endure(fault, fault.length(&mut random)).await;
                 footprints.note(round, self.cluster);
             }
@@ -89,6 +90,7 @@ impl Trial<'_> {
     async fn endure(&mut self, fault: Fault, length: Duration) {
         let (began, journal) = (Instant::now(), self.journal);
         println!("{fault:?} for {length:.1?}");
+        journal.forget_standstills();
         journal.enter(Phase::Starting(fault));
         self.cluster.strike(fault);
         journal.enter(Phase::Lasting(fault));
@@ -99,7 +101,7 @@ impl Trial<'_> {
         journal.enter(Phase::Recovering(fault));
         let ended = Instant::now();
         journal.progress(&Work::ALL).await;
-        let working = ended.elapsed();
+        let (working, standstills) = (ended.elapsed(), journal.standstills());
         self.load.audit().await;
         self.cluster.shares_quotas().await;
         journal.enter(Phase::Calm);
@@ -109,6 +111,6 @@ impl Trial<'_> {
             ended - began,
             ended.elapsed()
         );
-        println!("    stood still: {}", journal.take_standstills());
+        println!("    stood still: {standstills}");
     }
 }

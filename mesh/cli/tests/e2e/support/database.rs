@@ -2,7 +2,7 @@
 
 use sqlx::{AssertSqlSafe, Connection, PgConnection, postgres::PgConnectOptions};
 
-use super::Relay;
+use super::{Relay, SocketAddr};
 
 /// A new database on the server in `WEFT_TEST_POSTGRES`.
 pub struct Postgres {
@@ -31,13 +31,20 @@ impl Postgres {
         PgConnection::connect(&self.url).await.unwrap()
     }
 
+    /// The server's `HOST:PORT`.
+    pub fn server(&self) -> String {
+        let server: PgConnectOptions = self.url.parse().unwrap();
+        format!("{}:{}", server.get_host(), server.get_port())
+    }
+
+    /// The same database, reached through this address.
+    pub fn at(&self, address: SocketAddr) -> Self {
+        Self { url: format!("{}&host={}&port={}", self.url, address.ip(), address.port()) }
+    }
+
     /// The same database, behind a relay that can be paused.
     pub async fn relayed(&self) -> (Self, Relay) {
-        let server: PgConnectOptions = self.url.parse().unwrap();
-        let relay = Relay::to(format!("{}:{}", server.get_host(), server.get_port())).await;
-        (
-            Self { url: format!("{}&host={}&port={}", self.url, relay.address.ip(), relay.address.port()) },
-            relay,
-        )
+        let relay = Relay::to(self.server()).await;
+        (self.at(relay.address), relay)
     }
 }

@@ -10,7 +10,7 @@ mod quotas;
 mod registry;
 mod tokens;
 
-use futures_util::{FutureExt, future::join_all};
+use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use tokio::time::timeout;
 use tonic::{Request, client::Grpc, transport::Channel};
 use tonic_prost::ProstCodec;
@@ -112,7 +112,7 @@ impl<'a> Workloads<'a> {
 
     /// Panics when a promise is broken that must hold at all times.
     pub async fn run(&self) {
-        join_all([
+        together([
             self.registrations.run().boxed_local(),
             self.calls.run().boxed_local(),
             self.quotas.run().boxed_local(),
@@ -127,7 +127,7 @@ impl<'a> Workloads<'a> {
 
     /// Checks the promises that must hold once a fault is over.
     pub async fn audit(&self) {
-        join_all([
+        together([
             self.registrations.audit().boxed_local(),
             self.calls.audit().boxed_local(),
             self.publishes.audit().boxed_local(),
@@ -147,6 +147,11 @@ impl<'a> Workloads<'a> {
         self.logins.assert_prompt_refusals_were_seen();
         self.tokens.assert_prompt_refusals_were_seen();
     }
+}
+
+/// Unlike `join_all`, it polls only those that were woken.
+async fn together<const N: usize>(futures: [LocalBoxFuture<'_, ()>; N]) {
+    FuturesUnordered::from_iter(futures).collect().await
 }
 
 /// Why a check does not pass yet.

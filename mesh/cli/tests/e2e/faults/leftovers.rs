@@ -1,0 +1,52 @@
+//! The far end of a cut connection lets go of it, although it never hears that the near end has.
+
+use super::link::Link;
+use crate::config::support::*;
+
+/// Both ends give up after 30 s.
+const LETTING_GO: Duration = secs(50);
+
+#[tokio::test]
+#[ignore = "is slow: run scripts/check servers"]
+async fn a_replica_ends_the_watch_that_was_cut_and_keeps_the_quiet_one() {
+    let weft = Weft::up("").await;
+    let link = Link::to(weft.mesh).await;
+    let mut quiet = weft.config().watch("orders", "").await;
+    let _lost = Caller { mesh: link.address, token: None }.watch("orders", "").await;
+    assert_eq!(weft.config().watchers().await.len(), 2);
+
+    link.cut();
+    within(LETTING_GO, "one watch is left", async || {
+        sleep(ms(500)).await;
+        weft.config().watchers().await.len() == 1
+    })
+    .await;
+    weft.config().publish("orders.yml", "a: 1").await;
+    assert_eq!(quiet.next().await, "a=1");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run scripts/check servers"]
+async fn postgres_ends_the_sessions_that_were_cut() {
+    let database = Postgres::create().await;
+    let link = Link::to(database.server()).await;
+    let (weft, mut observer) =
+        (Weft::up(&database.at(link.address).settings()).await, database.connect().await);
+    weft.run(&["queue", "push", "mail", "a-letter"]).await.success();
+    let mut sessions = async || {
+        let sql = "SELECT pid FROM pg_stat_activity
+            WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()";
+        sqlx::query_scalar::<_, i32>(sql).fetch_all(&mut observer).await.unwrap()
+    };
+    let lost = sessions().await;
+    assert!(lost.len() >= 5, "{lost:?}");
+
+    link.cut();
+    link.mend();
+    within(LETTING_GO, "only new sessions are left", async || {
+        sleep(ms(500)).await;
+        sessions().await.iter().all(|session| !lost.contains(session))
+    })
+    .await;
+    weft.register(unchecked("orders", "1")).await;
+}
