@@ -49,3 +49,4 @@ mod turnover;
 mod unstable;
 mod users;
 mod watch;
+mod web;
