@@ -1,6 +1,7 @@
 //! Weft's registry: who runs where, kept true by leases and health checks.
 
 mod claims;
+mod eureka;
 mod grpc;
 mod kubernetes;
 mod leases;
@@ -26,7 +27,10 @@ use weft_store::{Ledger, Migration, Store, StoreError};
 use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
-pub use crate::kubernetes::{Kubernetes, KubernetesSettings};
+pub use crate::{
+    eureka::EurekaSettings,
+    kubernetes::{Kubernetes, KubernetesSettings},
+};
 use crate::{leases::Leases, registry::Registry, watch::Watches};
 
 const MIGRATIONS: &[Migration] = &[
@@ -43,12 +47,15 @@ pub struct Options {
     /// Whether a service keeps its gRPC names while it has no instance. Where anybody may register as
     /// any service, that would protect nothing and get in the way of renaming one.
     pub keeps_idle_claims: bool,
+    /// How Eureka's API is served.
+    pub eureka: EurekaSettings,
 }
 
 /// The running registry. Dropping it stops its background work.
 pub struct Discovery {
     registry: Arc<Registry>,
     watches: Arc<Watches>,
+    eureka: Arc<eureka::Face>,
     _tasks: JoinSet<()>,
 }
 
@@ -75,7 +82,8 @@ impl Discovery {
             Some(kubernetes) => tasks.spawn(kubernetes::run(registry.clone(), kubernetes)),
             None => tasks.spawn(kubernetes::forget(registry.clone())),
         };
-        Ok(Self { registry, watches, _tasks: tasks })
+        let eureka = eureka::Face::start(registry.clone(), &mut tasks, metrics);
+        Ok(Self { registry, watches, eureka, _tasks: tasks })
     }
 
     /// Makes these the mesh's only service policies.
@@ -88,8 +96,9 @@ impl Discovery {
         self.registry.ledger.is_stale() || self.registry.leases.is_behind()
     }
 
-    /// Adds `DiscoveryService` to a port's services.
+    /// Adds `DiscoveryService` and `/eureka` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
+        let services = self.eureka.clone().serve(services);
         let face = grpc::Face { registry: self.registry.clone(), watches: self.watches.clone() };
         services.grpc(DiscoveryServiceServer::new(face), grpc::RULES)
     }

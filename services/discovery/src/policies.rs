@@ -9,6 +9,7 @@ use weft_proto::{
 use weft_store::{Key, Transaction};
 
 use crate::{
+    eureka::mapping::following_tls,
     record::{FORCED, POLICIES, Record},
     registry::Registry,
 };
@@ -42,7 +43,9 @@ impl Registry {
         }
         let replace = move |transaction: &mut Transaction<'_, Record>| {
             for service in stored.into_iter().filter(|service| !policies.contains_key(&**service)) {
-                transaction.delete(Key::new(POLICIES, service));
+                following_tls(transaction, &service, |transaction| {
+                    transaction.delete(Key::new(POLICIES, &service));
+                });
             }
             for (service, policy) in policies {
                 let (key, record) = (
@@ -50,7 +53,7 @@ impl Registry {
                     Record { policy: Some(Box::new(policy)), ..Record::default() },
                 );
                 if transaction.get(&key).as_deref() != Some(&record) {
-                    transaction.put(key, record);
+                    following_tls(transaction, &service, |transaction| transaction.put(key, record));
                 }
             }
         };

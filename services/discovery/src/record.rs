@@ -1,9 +1,11 @@
 //! What the registry stores. The groups' names and the fields' tags are a stored format.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use weft_proto::discovery::{ForcedBreakers, GrpcServices, Instance, InstanceStatus, ServicePolicy};
 use weft_store::{Key, View};
+
+use crate::eureka::stored::{Details, Override, Stamp, Status};
 
 /// `instance/SERVICE` holds [`Entry`] by id.
 pub(crate) const INSTANCES: &str = "instance/";
@@ -19,6 +21,10 @@ pub(crate) const FORCED: &str = "forced";
 pub(crate) const HOLDERS: &str = "holders";
 /// Holds, by service, the Kubernetes namespace that may supply its instances.
 pub(crate) const NAMESPACES: &str = "namespaces";
+/// `departed/SERVICE` holds the entries that left of late, for Eureka's deltas.
+pub(crate) const DEPARTED: &str = "departed/";
+/// Holds the current period of those deltas.
+pub(crate) const EUREKA: &str = "eureka";
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Record {
@@ -32,6 +38,12 @@ pub(crate) struct Record {
     pub(crate) policy: Option<Box<ServicePolicy>>,
     #[prost(message, optional, tag = "5")]
     pub(crate) forced: Option<ForcedBreakers>,
+    #[prost(message, optional, tag = "6")]
+    pub(crate) stamp: Option<Stamp>,
+    #[prost(message, optional, boxed, tag = "7")]
+    pub(crate) departed: Option<Box<Entry>>,
+    #[prost(message, optional, tag = "8")]
+    pub(crate) overriding: Option<Override>,
 }
 
 /// One registration.
@@ -47,6 +59,12 @@ pub(crate) struct Entry {
     pub(crate) health: i32,
     #[prost(string, tag = "4")]
     pub(crate) health_reason: String,
+    /// If a Eureka client registered it.
+    #[prost(message, optional, boxed, tag = "5")]
+    pub(crate) eureka: Option<Box<Details>>,
+    /// While it is taken out of service, the status that Eureka's clients are told.
+    #[prost(enumeration = "Status", tag = "6")]
+    pub(crate) overridden: i32,
 }
 
 impl Record {
@@ -56,6 +74,17 @@ impl Record {
 
     pub(crate) fn entry(&self) -> Option<&Entry> {
         self.entry.as_deref()
+    }
+
+    pub(crate) fn asks_for_tls(&self) -> bool {
+        self.policy
+            .as_ref()
+            .and_then(|policy| policy.tls.as_ref())
+            .is_some_and(|tls| tls.enabled != Some(false))
+    }
+
+    pub(crate) fn is_own_override(&self) -> bool {
+        self.overriding.is_some_and(|overriding| overriding.is_own)
     }
 }
 
@@ -102,6 +131,11 @@ pub(crate) fn instances<'a>(
 
 /// Every registration.
 pub(crate) fn entries(view: &View<Record>) -> impl Iterator<Item = &Entry> {
-    let records = view.groups(INSTANCES, "").flat_map(|service| view.group(&instance_group(service), ""));
-    records.filter_map(|(_, record)| record.entry())
+    under(view, INSTANCES).filter_map(|record| record.entry())
+}
+
+/// The records of all groups with this prefix.
+pub(crate) fn under<'a>(view: &'a View<Record>, prefix: &'a str) -> impl Iterator<Item = &'a Arc<Record>> {
+    let records = view.groups(prefix, "").flat_map(move |rest| view.group(&format!("{prefix}{rest}"), ""));
+    records.map(|(_, record)| record)
 }

@@ -10,13 +10,14 @@ use weft_store::{Key, Ledger, Transaction};
 
 use crate::{
     Options,
+    eureka::{history, mapping},
     leases::Leases,
     record::{Entry, Record, instance_group, instance_key, out_of_service_key},
     validate,
 };
 
 pub(crate) const MAX_RECORDS: usize = 500_000;
-const MAX_INSTANCES_PER_SERVICE: usize = 20_000;
+pub(crate) const MAX_INSTANCES_PER_SERVICE: usize = 20_000;
 
 pub(crate) struct Registry {
     pub(crate) ledger: Arc<Ledger<Record>>,
@@ -61,8 +62,8 @@ impl Registry {
     pub(crate) async fn remove(&self, leases: Vec<(Key, String)>) -> Result<Vec<Key>, Error> {
         let remove = move |transaction: &mut Transaction<'_, Record>| {
             let held = leases.into_iter().filter(|(key, lease_id)| {
-                entry_at(transaction, key).is_some_and(|entry| entry.lease_id == *lease_id)
-                    && transaction.delete(key.clone())
+                let entry = entry_at(transaction, key).filter(|entry| entry.lease_id == *lease_id);
+                entry.map(|entry| discard(transaction, entry)).is_some()
             });
             held.map(|(key, _)| key).collect()
         };
@@ -123,14 +124,7 @@ fn admit(
     mut instance: Instance,
     lease_id: String,
 ) -> Result<Entry, Error> {
-    let previous = entry_at(transaction, &instance_key(&instance.service, &instance.id));
-    match &previous {
-        None => check_room(transaction, &instance.service)?,
-        Some(previous) if previous.is_from_kubernetes() => {
-            return Err(ErrorKind::RegistrationRefused.because("id: an instance from Kubernetes has it"));
-        }
-        Some(_) => {}
-    }
+    let previous = make_room(transaction, &instance)?;
     let is_unchecked = instance.check.as_ref().is_some_and(|check| check.kind() == CheckKind::None);
     // A server that is known to be healthy does not leave the rotation just for registering again.
     let (health, health_reason) = match previous.filter(|previous| previous.is_checked_like(&instance)) {
@@ -139,7 +133,26 @@ fn admit(
         None => (InstanceStatus::Starting, "waiting for the first health check".to_owned()),
     };
     instance.status_time = Some(SystemTime::now().into());
-    Ok(store(transaction, Entry { instance, lease_id, health: health.into(), health_reason }))
+    Ok(store(
+        transaction,
+        Entry { instance, lease_id, health: health.into(), health_reason, ..Entry::default() },
+    ))
+}
+
+/// Checks that the instance may take its id, and gives the entry that has it now.
+pub(crate) fn make_room(
+    transaction: &Transaction<'_, Record>,
+    instance: &Instance,
+) -> Result<Option<Entry>, Error> {
+    let previous = entry_at(transaction, &instance_key(&instance.service, &instance.id));
+    match &previous {
+        None => check_room(transaction, &instance.service)?,
+        Some(previous) if previous.is_from_kubernetes() => {
+            return Err(ErrorKind::RegistrationRefused.because("id: an instance from Kubernetes has it"));
+        }
+        Some(_) => {}
+    }
+    Ok(previous)
 }
 
 pub(crate) fn check_room(transaction: &Transaction<'_, Record>, service: &str) -> Result<(), Error> {
@@ -159,6 +172,7 @@ pub(crate) fn entry_at(transaction: &Transaction<'_, Record>, key: &Key) -> Opti
 
 /// Works out the status that watchers see, and stores the entry if that is news.
 pub(crate) fn store(transaction: &mut Transaction<'_, Record>, mut entry: Entry) -> Entry {
+    mapping::settle(transaction, &mut entry);
     let instance = &mut entry.instance;
     (instance.status, instance.status_reason) =
         match transaction.get(&out_of_service_key(&instance.service, &instance.id)) {
@@ -166,7 +180,19 @@ pub(crate) fn store(transaction: &mut Transaction<'_, Record>, mut entry: Entry)
             None => (entry.health, entry.health_reason.clone()),
         };
     if transaction.get(&entry.key()).is_none_or(|stored| stored.entry() != Some(&entry)) {
-        transaction.put(entry.key(), Record { entry: Some(Box::new(entry.clone())), ..Record::default() });
+        let stamp = history::note_change(transaction, &entry);
+        transaction
+            .put(entry.key(), Record { entry: Some(Box::new(entry.clone())), stamp, ..Record::default() });
     }
     entry
+}
+
+/// Ends a registration, and any override that the instance asked for itself.
+pub(crate) fn discard(transaction: &mut Transaction<'_, Record>, entry: Entry) {
+    let out_of_service = out_of_service_key(&entry.instance.service, &entry.instance.id);
+    if transaction.get(&out_of_service).is_some_and(|record| record.is_own_override()) {
+        transaction.delete(out_of_service);
+    }
+    transaction.delete(entry.key());
+    history::note_departure(transaction, entry);
 }

@@ -10,9 +10,9 @@ use weft_proto::{
 use weft_wire::{Address, AddressGuard};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(10);
-const LEASES: RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_secs(3600);
+pub(crate) const LEASES: RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_secs(3600);
 pub(crate) const MAX_PORTS: usize = 16;
-const MAX_WEIGHT: u32 = 10_000;
+pub(crate) const MAX_WEIGHT: u32 = 10_000;
 const MAX_METADATA_ENTRIES: usize = 64;
 const MAX_METADATA_BYTES: usize = 8 * 1024;
 const LOOKUP_TIME: Duration = Duration::from_secs(1);

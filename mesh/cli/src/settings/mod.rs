@@ -43,6 +43,8 @@ pub(crate) struct Settings {
     #[serde(deserialize_with = "units::section")]
     pub(crate) kubernetes: weft_discovery::KubernetesSettings,
     #[serde(deserialize_with = "units::section")]
+    pub(crate) eureka: weft_discovery::EurekaSettings,
+    #[serde(deserialize_with = "units::section")]
     pub(crate) listen: Listen,
     #[serde(deserialize_with = "units::section")]
     pub(crate) tls: tls::Tls,
@@ -102,6 +104,7 @@ impl Default for Settings {
             user: weft_user::Settings::default(),
             services: BTreeMap::new(),
             kubernetes: Default::default(),
+            eureka: Default::default(),
             listen: Listen::default(),
             tls: tls::Tls::default(),
             zone: String::new(),

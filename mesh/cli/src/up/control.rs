@@ -81,7 +81,12 @@ impl Control {
                 .map_err(|cause| anyhow!("kubernetes: cannot find the cluster: {cause}"))?;
             let discovery = Discovery::start(
                 &store,
-                weft_discovery::Options { guard: guard.clone(), tls: tls.clone(), keeps_idle_claims },
+                weft_discovery::Options {
+                    guard: guard.clone(),
+                    tls: tls.clone(),
+                    keeps_idle_claims,
+                    eureka: settings.eureka.clone(),
+                },
                 kubernetes,
                 metrics,
             )

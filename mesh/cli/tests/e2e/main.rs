@@ -12,6 +12,7 @@ mod commands;
 mod config;
 mod deadlines;
 mod docs;
+mod eureka;
 mod fallbacks;
 mod fidelity;
 mod filters;

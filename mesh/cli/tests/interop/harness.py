@@ -17,8 +17,8 @@ PATIENCE = 30
 T = TypeVar("T")
 
 
-def wait_for(what: str, condition: Callable[[], T | None]) -> T:
-    deadline = time.monotonic() + PATIENCE
+def wait_for(what: str, condition: Callable[[], T | None], patience: int = PATIENCE) -> T:
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)

@@ -91,16 +91,9 @@ fn secret(headers: &HeaderMap, takes_basic: bool) -> Option<Cow<'_, str>> {
 /// do it, under its own name too (DNS rebinding), and so can a proxy such as Weft's gateway.
 fn check_is_local<B>(request: &Request<B>) -> Result<(), Error> {
     let headers = request.headers();
-    let host = || Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok();
-    let authority = request.uri().authority().cloned().or_else(host);
-    let is_own_page = |origin: &http::HeaderValue| {
-        Uri::try_from(origin.as_bytes()).is_ok_and(|uri| uri.authority() == authority.as_ref())
-    };
-    let refusal = if !authority.as_ref().is_some_and(|authority| is_loopback(authority.host())) {
+    let refusal = if !authority(request).is_some_and(|authority| is_loopback(authority.host())) {
         "without a token, this port answers only under the name localhost or a loopback address"
-    } else if !headers.get(header::ORIGIN).is_none_or(is_own_page)
-        || headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
-    {
+    } else if is_cross_site(request) {
         "this port does not answer pages from other sites"
     } else if headers.contains_key("x-forwarded-for") || headers.contains_key(header::FORWARDED) {
         "a request that comes through a proxy needs a token"
@@ -108,6 +101,21 @@ fn check_is_local<B>(request: &Request<B>) -> Result<(), Error> {
         return Ok(());
     };
     Err(ErrorKind::Forbidden.because(refusal))
+}
+
+/// Whether a browser says that a page from another site made the request.
+pub fn is_cross_site<B>(request: &Request<B>) -> bool {
+    let is_own_page = |origin: &http::HeaderValue| {
+        Uri::try_from(origin.as_bytes()).is_ok_and(|uri| uri.authority() == authority(request).as_ref())
+    };
+    let headers = request.headers();
+    !headers.get(header::ORIGIN).is_none_or(is_own_page)
+        || headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
+}
+
+fn authority<B>(request: &Request<B>) -> Option<Authority> {
+    let host = || Authority::try_from(request.headers().get(header::HOST)?.as_bytes()).ok();
+    request.uri().authority().cloned().or_else(host)
 }
 
 fn is_loopback(host: &str) -> bool {

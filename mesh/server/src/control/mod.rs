@@ -8,7 +8,7 @@ mod services;
 
 pub use self::{
     access::{Access, Authenticator, Caller, Identity, KnownServices},
-    door::Door,
+    door::{Door, is_cross_site},
     port::Port,
     services::Services,
 };

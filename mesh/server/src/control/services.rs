@@ -27,8 +27,8 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
     pub(super) access: Access,
-    /// Whether the token may come as a Basic password. Browsers resend those unasked, so only paths
-    /// that change nothing take one.
+    /// Whether the token may come as a Basic password. Browsers resend those unasked, so a path that
+    /// takes one either changes nothing or refuses forms and pages from other sites.
     pub(super) takes_basic: bool,
 }
 

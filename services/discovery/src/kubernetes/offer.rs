@@ -14,7 +14,7 @@ use weft_store::{Key, Transaction};
 
 use crate::{
     record::{CLAIMS, Entry, NAMESPACES, Record, instance_group, instance_key},
-    registry::{Registry, check_room, entry_at, store},
+    registry::{Registry, check_room, discard, entry_at, store},
     validate,
 };
 
@@ -62,8 +62,8 @@ impl Registry {
                 format!("in {namespace}: {why} holds the name; kubernetes.owners can give it to {namespace}")
             }));
             let wanted = merge(taken);
-            for gone in joined.iter().filter(|entry| !wanted.contains_key(&entry.instance.id)) {
-                transaction.delete(gone.key());
+            for gone in joined.into_iter().filter(|entry| !wanted.contains_key(&entry.instance.id)) {
+                discard(transaction, gone);
             }
             for instance in wanted.into_values() {
                 problems.extend(join(transaction, instance, holder.clone().unwrap_or_default()).err());
@@ -104,6 +104,9 @@ fn join(
     let health_reason =
         if health == InstanceStatus::Serving { "" } else { "its pod is not ready" }.to_owned();
     let instance = Instance { lease: None, kubernetes_namespace: namespace, status_time, ..instance };
-    store(transaction, Entry { instance, lease_id, health: health.into(), health_reason });
+    store(
+        transaction,
+        Entry { instance, lease_id, health: health.into(), health_reason, ..Entry::default() },
+    );
     Ok(())
 }

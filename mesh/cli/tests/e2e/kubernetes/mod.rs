@@ -171,3 +171,21 @@ async fn secrets_are_made_once_and_never_replaced() {
     api.forbid(Some("secrets"));
     assert_has(&make().await.failure(), &["cannot make the Secret t", "Forbidden"]);
 }
+
+#[tokio::test]
+async fn eurekas_clients_see_a_pod_come_and_go_and_cannot_change_it() {
+    let api = Api::start().await;
+    api.with_one_pod("shop");
+    let weft = api.weft(EVERYWHERE).await;
+    resolves(&weft, &["shop/a"]).await;
+    let eureka = weft.eureka();
+    for line in ["PUT apps/ORDERS/shop/a", "DELETE apps/ORDERS/shop/a", "PUT apps/ORDERS/shop/a/metadata?a=b"]
+    {
+        assert_eq!(eureka.ask(line).await.status, 404);
+    }
+    let impostor = crate::eureka::support::posted("shop/a", json!({}));
+    assert_has(eureka.post(impostor).await.text(400), &["Kubernetes"]);
+    assert_eq!(eureka.outline("apps").await.1, ["ADDED shop/a 9"]);
+    api.delete("services/shop/web");
+    eventually("its end is in the delta", async || eureka.delta().await == ["DELETED shop/a 9"]).await;
+}
