@@ -1,7 +1,14 @@
 //! Instances as Eureka's clients see them, however they were registered.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt::Display, io::Write, time::SystemTime};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt::Display,
+    io::{self, Write},
+    time::SystemTime,
+};
 
+use quick_xml::events::BytesText;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use weft_proto::{
     Error, ErrorKind,
@@ -16,6 +23,8 @@ use super::{
     xml,
 };
 use crate::record::{Entry, Record};
+
+type XmlWriter<'a> = quick_xml::Writer<&'a mut dyn Write>;
 
 /// The host name and port that clients know an instance by.
 pub(super) fn place(entry: &Entry) -> (&str, u32) {
@@ -59,13 +68,17 @@ pub(super) fn status(entry: &Entry) -> Status {
 }
 
 pub(super) fn list(list: &List, format: Format, out: &mut dyn Write) -> Result<(), Error> {
-    let application = list.applications.iter().map(|application| ShownApplication(application, format));
-    let shown = ShownList {
-        versions_delta: list.revision.to_string(),
-        apps_hashcode: &list.hash,
-        application: application.collect(),
+    let version = list.revision.to_string();
+    if format == Format::Json {
+        let application = list.applications.iter().map(JsonApplication::of).collect();
+        return json("applications", &JsonList { version, hash: &list.hash, application }, out);
+    }
+    let content = |out: &mut XmlWriter<'_>| {
+        out.create_element("versions__delta").write_text_content(BytesText::new(&version))?;
+        out.create_element("apps__hashcode").write_text_content(BytesText::new(&list.hash))?;
+        list.applications.iter().try_for_each(|application| xml_application(application, out))
     };
-    write("applications", &shown, format, out)
+    XmlWriter::new(out).create_element("applications").write_inner_content(content).map(drop).map_err(failed)
 }
 
 pub(super) fn application(
@@ -73,13 +86,19 @@ pub(super) fn application(
     format: Format,
     out: &mut dyn Write,
 ) -> Result<(), Error> {
-    write("application", &ShownApplication(application, format), format, out)
+    match format {
+        Format::Json => json("application", &JsonApplication::of(application), out),
+        Format::Xml => xml_application(application, &mut XmlWriter::new(out)).map_err(failed),
+    }
 }
 
-/// The application's first instance.
+/// The application's only instance.
 pub(super) fn instance(application: &Application, format: Format) -> Result<Vec<u8>, Error> {
-    let (first, mut out) = (application.records.first(), Vec::new());
-    write("instance", &first.map(|record| ShownInstance { application, record, format }), format, &mut out)?;
+    let mut out = Vec::new();
+    match format {
+        Format::Json => json("instance", &instances(application, format).next(), &mut out)?,
+        Format::Xml => xml_instances(application, &mut XmlWriter::new(&mut out)).map_err(failed)?,
+    }
     Ok(out)
 }
 
@@ -87,33 +106,47 @@ pub(super) fn failed(cause: impl Display) -> Error {
     ErrorKind::Internal.because(format!("cannot write the reply: {cause}"))
 }
 
-fn write(root: &str, value: &impl Serialize, format: Format, out: &mut dyn Write) -> Result<(), Error> {
-    match format {
-        Format::Json => serde_json::to_writer(out, &BTreeMap::from([(root, value)])).map_err(failed),
-        Format::Xml => quick_xml::Writer::new(out).write_serializable(root, value).map(drop).map_err(failed),
-    }
+fn instances(application: &Application, format: Format) -> impl Iterator<Item = ShownInstance<'_>> {
+    application.records.iter().map(move |record| ShownInstance { application, record, format })
+}
+
+fn json(root: &str, value: &impl Serialize, out: &mut dyn Write) -> Result<(), Error> {
+    serde_json::to_writer(out, &BTreeMap::from([(root, value)])).map_err(failed)
+}
+
+/// XML's serializer holds a whole element in memory, so it gets one instance at a time.
+fn xml_application(application: &Application, out: &mut XmlWriter<'_>) -> io::Result<()> {
+    let content = |out: &mut XmlWriter<'_>| {
+        out.create_element("name").write_text_content(BytesText::new(&application.name))?;
+        xml_instances(application, out)
+    };
+    out.create_element("application").write_inner_content(content).map(drop)
+}
+
+fn xml_instances(application: &Application, out: &mut XmlWriter<'_>) -> io::Result<()> {
+    instances(application, Format::Xml)
+        .try_for_each(|instance| out.write_serializable("instance", &instance).map(drop))
+        .map_err(io::Error::other)
 }
 
 #[derive(Serialize)]
-struct ShownList<'a> {
+struct JsonList<'a> {
     #[serde(rename = "versions__delta")]
-    versions_delta: String,
+    version: String,
     #[serde(rename = "apps__hashcode")]
-    apps_hashcode: &'a str,
-    application: Vec<ShownApplication<'a>>,
+    hash: &'a str,
+    application: Vec<JsonApplication<'a>>,
 }
 
-struct ShownApplication<'a>(&'a Application, Format);
+#[derive(Serialize)]
+struct JsonApplication<'a> {
+    name: &'a str,
+    instance: Vec<ShownInstance<'a>>,
+}
 
-impl Serialize for ShownApplication<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(application, format) = *self;
-        let instances =
-            application.records.iter().map(|record| ShownInstance { application, record, format });
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("name", &application.name)?;
-        map.serialize_entry("instance", &Vec::from_iter(instances))?;
-        map.end()
+impl<'a> JsonApplication<'a> {
+    fn of(application: &'a Application) -> Self {
+        Self { name: &application.name, instance: instances(application, Format::Json).collect() }
     }
 }
 
