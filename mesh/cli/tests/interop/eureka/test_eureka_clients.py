@@ -122,7 +122,7 @@ def test_their_renewals_outlast_a_lease(mesh):
 
 
 def test_they_follow_changes_by_deltas_alone(mesh):
-    # A client asks again only once it is done with its last reply, and with any list that this led to.
+    # Lets any whole list arrive that a client is still fetching.
     first = mesh.register(JOINER)
     mesh.all_see("native", [NATIVE, JOINER])
     first.stop()

@@ -1,12 +1,17 @@
 """Shows over HTTP what py_eureka_client knows. Its one argument is its settings, as JSON."""
 
-import asyncio
 import json
+import os
 import signal
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from queue import SimpleQueue
 
 from py_eureka_client import eureka_client
+
+# The client's lock is not safe across threads, so its heartbeat thread does what others ask for.
+wishes: SimpleQueue[str] = SimpleQueue()
+STOP = "stop"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -23,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         """Sets its own status, at the path that Spring has for this."""
         status = json.loads(self.rfile.read(int(self.headers["content-length"])))["status"]
-        asyncio.run(eureka_client.get_client().status_update(status))
+        wishes.put(status)
         self.reply("")
 
     def reply(self, text: str) -> None:
@@ -38,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
 def main() -> None:
     settings = json.loads(sys.argv[1])
     server = HTTPServer(("127.0.0.1", settings["port"]), Handler)
-    eureka_client.init(
+    client = eureka_client.init(
         eureka_server=f"http://x:{settings['token']}@{settings['mesh']}/eureka",
         app_name="python",
         instance_host="127.0.0.1",
@@ -48,8 +53,18 @@ def main() -> None:
         duration_in_secs=settings["lease"],
         metadata=settings["metadata"],
     )
-    # The client deregisters when the interpreter exits.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    send_heartbeat = client.send_heartbeat
+
+    async def grant_wishes_and_renew() -> None:
+        while not wishes.empty():
+            if (wish := wishes.get()) == STOP:
+                await client.stop()
+                os._exit(0)
+            await client.status_update(wish)
+        await send_heartbeat()
+
+    client.send_heartbeat = grant_wishes_and_renew
+    signal.signal(signal.SIGTERM, lambda *_: wishes.put(STOP))
     server.serve_forever()
 
 
