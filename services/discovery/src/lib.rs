@@ -2,6 +2,7 @@
 
 mod backup;
 mod claims;
+mod eureka;
 mod grpc;
 mod kubernetes;
 mod leases;
@@ -29,6 +30,11 @@ use weft_wire::AddressGuard;
 
 pub use crate::kubernetes::{Kubernetes, KubernetesSettings};
 use crate::{backup::Backup, leases::Leases, registry::Registry, watch::Watches};
+pub use crate::{
+    eureka::EurekaSettings,
+    kubernetes::{Kubernetes, KubernetesSettings},
+};
+use crate::{leases::Leases, registry::Registry, watch::Watches};
 
 const MIGRATIONS: &[Migration] = &[
     Migration::compatible(include_str!("../migrations/0001_leases.sql")),
@@ -44,6 +50,8 @@ pub struct Options {
     /// Whether a service keeps its gRPC names while it has no instance. Where anybody may register as
     /// any service, that would protect nothing and get in the way of renaming one.
     pub keeps_idle_claims: bool,
+    /// How Eureka's API is served.
+    pub eureka: EurekaSettings,
 }
 
 /// The running registry. Dropping it stops its background work.
@@ -51,6 +59,7 @@ pub struct Discovery {
     registry: Arc<Registry>,
     watches: Arc<Watches>,
     backup: Backup,
+    eureka: Arc<eureka::Face>,
     _tasks: JoinSet<()>,
 }
 
@@ -78,6 +87,8 @@ impl Discovery {
             None => tasks.spawn(kubernetes::forget(registry.clone())),
         };
         Ok(Self { backup: Backup::new(store, registry.clone()), registry, watches, _tasks: tasks })
+        let eureka = eureka::Face::start(registry.clone(), &mut tasks, metrics);
+        Ok(Self { registry, watches, eureka, _tasks: tasks })
     }
 
     /// Makes these the mesh's only service policies.
@@ -91,7 +102,9 @@ impl Discovery {
     }
 
     /// Adds `DiscoveryService` and `DiscoveryBackupService` to a port's services.
+    /// Adds `DiscoveryService` and `/eureka` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
+        let services = self.eureka.clone().serve(services);
         let face = grpc::Face { registry: self.registry.clone(), watches: self.watches.clone() };
         services.grpc(DiscoveryServiceServer::new(face), grpc::RULES).backup(self.backup.clone())
     }

@@ -13,6 +13,7 @@ mod commands;
 mod config;
 mod deadlines;
 mod docs;
+mod eureka;
 mod fallbacks;
 #[cfg(target_os = "linux")]
 mod faults;
