@@ -1,82 +1,20 @@
 //! Keeps a channel's target current: with the registry, and with what the instances offer.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use tokio::{
-    sync::watch,
-    task::{AbortHandle, JoinSet},
-    time,
-};
-use tonic::Code;
-use weft_proto::{
-    Error, ServiceName,
-    discovery::{Instance, Protocol, TlsPolicy},
-};
-use weft_tls::Connector;
+use tokio::sync::watch;
+use weft_proto::{Error, ServiceName};
 use weft_wire::AddressGuard;
 
 use crate::{
-    Channel, Mesh,
+    Mesh,
     call::{Blueprint, Target, Upstream},
     directory::{Directory, Listing},
-    schema::{Schema, learn},
-    transport::Transport,
+    schema::Schemas,
 };
-
-const LEARNING_PAUSE: Duration = Duration::from_secs(2);
-const LEARNING_TIME: Duration = Duration::from_secs(10);
 
 /// Nothing until the registry first answers or fails. Once it has answered, later failures are ignored.
 pub(crate) type Resolved = Option<Result<(), Error>>;
-
-/// Learns which methods are idempotent, from one instance of each version.
-#[derive(Default)]
-struct Schemas {
-    by_version: BTreeMap<String, Asked>,
-    /// How they were asked.
-    tls: Option<TlsPolicy>,
-    asking: JoinSet<Option<Schema>>,
-}
-
-struct Asked {
-    instance: Instance,
-    task: AbortHandle,
-    schema: Option<Arc<Schema>>,
-}
-
-impl Schemas {
-    fn follow(&mut self, listing: &Listing, connector: &Connector) {
-        let has_new_tls = std::mem::replace(&mut self.tls, listing.policy.tls.clone()) != self.tls;
-        let outdated = self.by_version.extract_if(.., |_, asked| {
-            has_new_tls || listing.instances.get(&asked.instance.id) != Some(&asked.instance)
-        });
-        outdated.for_each(|(_, asked)| asked.task.abort());
-        for instance in listing.serving() {
-            if !self.by_version.contains_key(&instance.version) {
-                let task = self.asking.spawn(ask(instance.clone(), self.tls.clone(), connector.clone()));
-                self.by_version.insert(
-                    instance.version.clone(),
-                    Asked { instance: instance.clone(), task, schema: None },
-                );
-            }
-        }
-    }
-}
-
-/// Asks until the instance answers, if only to refuse.
-async fn ask(instance: Instance, tls: Option<TlsPolicy>, connector: Connector) -> Option<Schema> {
-    let endpoint =
-        Transport::for_checks(AddressGuard::default(), connector).endpoint_of(&instance, None, tls.as_ref());
-    let channel =
-        Channel::to_endpoints(vec![endpoint.filter(|endpoint| endpoint.protocol() == Protocol::Grpc)?]);
-    loop {
-        match time::timeout(LEARNING_TIME, learn(channel.clone())).await {
-            Ok(Err(status)) if status.code() == Code::Unavailable => time::sleep(LEARNING_PAUSE).await,
-            Ok(learned) => return learned.ok(),
-            Err(_) => {}
-        }
-    }
-}
 
 pub(crate) async fn follow(
     mesh: Mesh,
@@ -85,7 +23,8 @@ pub(crate) async fn follow(
     resolve: watch::Sender<Resolved>,
 ) {
     let (mut updates, mut directory) = (mesh.watch(Some(&service)), Directory::default());
-    let (mut schemas, unlisted, mut has_answer) = (Schemas::default(), Listing::default(), false);
+    let mut schemas = Schemas::new(AddressGuard::default(), mesh.transport().tls.clone());
+    let (unlisted, mut has_answer) = (Listing::default(), false);
     loop {
         tokio::select! {
             Some(update) = updates.recv() => match update {
@@ -106,17 +45,12 @@ pub(crate) async fn follow(
                     continue;
                 }
             },
-            Some(answer) = schemas.asking.join_next_with_id() => {
-                let Ok((task, schema)) = answer else { continue };
-                if let Some(asked) = schemas.by_version.values_mut().find(|asked| asked.task.id() == task) {
-                    asked.schema = schema.map(Arc::new);
-                }
-            }
+            Some(()) = schemas.learned() => {}
             else => return,
         }
         let listing = directory.services.get(&service).unwrap_or(&unlisted);
-        schemas.follow(listing, &mesh.transport().tls);
-        let known: Vec<_> = schemas.by_version.values().filter_map(|asked| asked.schema.clone()).collect();
+        schemas.follow(listing.serving(), listing.policy.tls.as_ref());
+        let known: Vec<_> = schemas.known().cloned().collect();
         let plan = Blueprint {
             name: &service,
             policy: Some(&listing.policy),

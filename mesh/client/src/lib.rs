@@ -29,5 +29,7 @@ pub mod transport;
 pub use channel::Channel;
 pub use config::Config;
 pub use error::Error;
+#[doc(hidden)]
+pub use mesh::parse_mesh_addresses;
 pub use mesh::{Control, DEFAULT_MESH, Mesh, MeshBuilder};
 pub use registration::{Registered, Registration};

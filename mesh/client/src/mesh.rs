@@ -81,14 +81,7 @@ impl MeshBuilder {
     pub fn build(self) -> Result<Mesh, Error> {
         let tls = self.connector.map_or_else(|| Connector::new(&self.tls_files), Ok).map_err(Error::Tls)?;
         let transport = Transport::new(1, AddressGuard::default(), tls.clone(), self.zone);
-        let parse = |text: &str| {
-            let text = text.trim().trim_end_matches('/').to_ascii_lowercase();
-            match text.strip_prefix("https://") {
-                Some(rest) => Address::with_default_port(rest, 443).map(|address| (address, true)),
-                None => text.trim_start_matches("http://").parse().map(|address| (address, false)),
-            }
-        };
-        let addresses = self.addresses.split(',').map(parse).collect::<Result<Vec<_>, _>>()?;
+        let addresses = parse_mesh_addresses(&self.addresses)?;
         let authorization = match self.token.trim() {
             "" => None,
             token => {
@@ -105,6 +98,18 @@ impl MeshBuilder {
         });
         Ok(Mesh::new(failover::control(doors.collect()), transport))
     }
+}
+
+/// Each address of [`Mesh::at`], and whether it asks for TLS.
+pub fn parse_mesh_addresses(addresses: &str) -> Result<Vec<(Address, bool)>, Error> {
+    let parse = |text: &str| {
+        let text = text.trim().trim_end_matches('/').to_ascii_lowercase();
+        match text.strip_prefix("https://") {
+            Some(rest) => Address::with_default_port(rest, 443).map(|address| (address, true)),
+            None => text.trim_start_matches("http://").parse().map(|address| (address, false)),
+        }
+    };
+    Ok(addresses.split(',').map(parse).collect::<Result<_, _>>()?)
 }
 
 impl Mesh {

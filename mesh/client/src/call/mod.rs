@@ -27,7 +27,7 @@ pub(crate) use self::{
     upload::Upload,
 };
 pub use self::{
-    policy::Policy,
+    policy::{Policy, Retries},
     reply::{Ending, Reply},
     target::{Blueprint, Target, tls_of},
     upstream::Upstream,

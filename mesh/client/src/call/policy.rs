@@ -13,23 +13,32 @@ const FIRST_WAIT: Duration = Duration::from_millis(25);
 /// A checked [`ServicePolicy`].
 #[derive(Debug, Default)]
 pub struct Policy {
-    pub(crate) timeout: Option<Duration>,
+    /// For the whole call.
+    pub timeout: Option<Duration>,
     pub(crate) connect_timeout: Option<Duration>,
     pub(crate) idle_timeout: Option<Duration>,
     /// By version, in lower case.
-    pub(crate) split: BTreeMap<String, u32>,
-    pub(crate) pin_header: Option<HeaderName>,
-    pub(crate) breaker: Option<BreakerConfig>,
-    pub(crate) bulkhead: Option<BulkheadConfig>,
-    pub(crate) retry: Retries,
+    pub split: BTreeMap<String, u32>,
+    /// The header that names a version.
+    pub pin_header: Option<HeaderName>,
+    /// Its breaker, if one is enabled.
+    pub breaker: Option<BreakerConfig>,
+    /// Its bulkhead.
+    pub bulkhead: Option<BulkheadConfig>,
+    /// Its retries.
+    pub retry: Retries,
 }
 
+/// A checked [`RetryPolicy`].
 #[derive(Debug)]
-pub(crate) struct Retries {
-    pub(crate) config: RetryConfig,
-    pub(crate) codes: Vec<Code>,
+pub struct Retries {
+    /// How often, and after what waits.
+    pub config: RetryConfig,
+    /// The gRPC statuses to retry.
+    pub codes: Vec<Code>,
     pub(crate) statuses: Vec<u32>,
-    pub(crate) is_all_idempotent: bool,
+    /// Whether every method is taken for idempotent.
+    pub is_all_idempotent: bool,
     pub(crate) is_written: bool,
 }
 

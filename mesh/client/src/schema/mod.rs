@@ -1,5 +1,6 @@
 //! What one backend offers, as its reflection describes it.
 
+mod by_version;
 mod learn;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use foldhash::HashMap;
 use prost::Message;
 use prost_types::{MethodDescriptorProto, method_options::IdempotencyLevel};
 
-pub use self::learn::learn;
+pub use self::{by_version::Schemas, learn::learn};
 
 pub const V1: &str = "grpc.reflection.v1.ServerReflection";
 /// Its messages are the same on the wire.
