@@ -6,6 +6,7 @@ mod name;
 mod page;
 pub mod relay;
 pub mod units;
+pub mod xds;
 
 pub use encoded::Encoded;
 pub use error::{Error, ErrorKind};

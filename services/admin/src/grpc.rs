@@ -9,8 +9,12 @@ use weft_server::control::{Access, Caller};
 
 use crate::Tokens;
 
-pub(crate) const RULES: &[(&str, Access)] =
-    &[("CreateToken", Access::ADMIN), ("ListTokens", Access::ADMIN), ("RevokeToken", Access::ADMIN)];
+pub(crate) const RULES: &[(&str, Access)] = &[
+    ("CreateToken", Access::ADMIN),
+    ("ListTokens", Access::ADMIN),
+    ("RevokeToken", Access::ADMIN),
+    ("GetOwnToken", Access::ANY_TOKEN),
+];
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -33,5 +37,16 @@ impl AdminService for Tokens {
         self.revoke(&request.get_ref().name).await?;
         tracing::info!(name = request.get_ref().name, by = Caller::of(&request)?.name(), "revoked a token");
         Ok(Response::new(RevokeTokenResponse {}))
+    }
+
+    async fn get_own_token(&self, request: Request<GetOwnTokenRequest>) -> Reply<GetOwnTokenResponse> {
+        let token = Caller::of(&request)?.identity.clone().map(|own| Token {
+            name: own.name,
+            kind: own.kind.into(),
+            service: own.service.as_deref().unwrap_or_default().to_owned(),
+            topics: own.topics,
+            ..Token::default()
+        });
+        Ok(Response::new(GetOwnTokenResponse { token }))
     }
 }

@@ -13,6 +13,7 @@ mod registry;
 mod share;
 mod validate;
 mod watch;
+mod xds;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -27,7 +28,7 @@ use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
 pub use crate::kubernetes::{Kubernetes, KubernetesSettings};
-use crate::{leases::Leases, registry::Registry, watch::Watches};
+use crate::{leases::Leases, registry::Registry, watch::Watches, xds::Xds};
 
 const MIGRATIONS: &[Migration] = &[
     Migration::compatible(include_str!("../migrations/0001_leases.sql")),
@@ -49,6 +50,7 @@ pub struct Options {
 pub struct Discovery {
     registry: Arc<Registry>,
     watches: Arc<Watches>,
+    xds: Xds,
     _tasks: JoinSet<()>,
 }
 
@@ -71,11 +73,12 @@ impl Discovery {
         tasks.spawn(leases::run(registry.clone()));
         tasks.spawn(prober::run(registry.clone(), checked));
         tasks.spawn(watches.clone().run(ledger.feed()));
+        let xds = Xds::start(registry.clone(), metrics, &mut tasks);
         match kubernetes {
             Some(kubernetes) => tasks.spawn(kubernetes::run(registry.clone(), kubernetes)),
             None => tasks.spawn(kubernetes::forget(registry.clone())),
         };
-        Ok(Self { registry, watches, _tasks: tasks })
+        Ok(Self { registry, watches, xds, _tasks: tasks })
     }
 
     /// Makes these the mesh's only service policies.
@@ -88,9 +91,9 @@ impl Discovery {
         self.registry.ledger.is_stale() || self.registry.leases.is_behind()
     }
 
-    /// Adds `DiscoveryService` to a port's services.
+    /// Adds `DiscoveryService` and xDS to a port's services.
     pub fn serve(&self, services: Services) -> Services {
         let face = grpc::Face { registry: self.registry.clone(), watches: self.watches.clone() };
-        services.grpc(DiscoveryServiceServer::new(face), grpc::RULES)
+        self.xds.serve(services).grpc(DiscoveryServiceServer::new(face), grpc::RULES)
     }
 }

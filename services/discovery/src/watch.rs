@@ -47,7 +47,7 @@ pub(crate) struct Watches {
 }
 
 /// The service that a record is about, if watchers see it.
-fn service_of(key: &Key) -> Option<&str> {
+pub(crate) fn service_of(key: &Key) -> Option<&str> {
     key.group.strip_prefix(INSTANCES).or(BY_SERVICE.contains(&&*key.group).then_some(&key.name))
 }
 

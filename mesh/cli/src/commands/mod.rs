@@ -13,6 +13,7 @@ mod run;
 mod services;
 mod tokens;
 mod users;
+mod xds_bootstrap;
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
@@ -57,6 +58,8 @@ enum Command {
     Run(run::Run),
     /// List services and instances, and take instances out of service
     Services(services::Services),
+    /// Print the bootstrap file with which stock gRPC clients dial xds:///SERVICE
+    XdsBootstrap(xds_bootstrap::XdsBootstrap),
     /// List the gateway's routes, or explain which one a call would take
     Routes(routes::Routes),
     /// List forced breakers, or force one open or closed
@@ -104,6 +107,7 @@ impl Cli {
             Command::Register(register) => register.run(remote).await?,
             Command::Run(run) => return run.run(remote).await,
             Command::Services(services) => services.run(remote).await?,
+            Command::XdsBootstrap(bootstrap) => bootstrap.run(remote).await?,
             Command::Routes(routes) => routes.run(remote).await?,
             Command::Breakers(breakers) => breakers.run(remote).await?,
             Command::Config(config) => config.run(remote).await?,
@@ -120,12 +124,13 @@ impl Cli {
 
 impl Remote {
     pub(crate) fn connect(&self) -> anyhow::Result<Mesh> {
+        self.connect_with(&std::env::var("WEFT_TOKEN").unwrap_or_default())
+    }
+
+    fn connect_with(&self, token: &str) -> anyhow::Result<Mesh> {
         let tls = self.tls.clone().map_or_else(|| Connector::new(&ClientFiles::from_env()), Ok);
         let tls = tls.map_err(|cause| anyhow!("WEFT_TLS_CA, WEFT_TLS_CERT or WEFT_TLS_KEY: {cause}"))?;
-        Ok(Mesh::at(&self.mesh)
-            .token(std::env::var("WEFT_TOKEN").unwrap_or_default())
-            .connector(tls)
-            .build()?)
+        Ok(Mesh::at(&self.mesh).token(token).connector(tls).build()?)
     }
 
     pub(crate) fn is_named(&self) -> bool {

@@ -17,6 +17,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.admin.v1.AdminService/CreateToken", &["admin"]),
     ("/weft.admin.v1.AdminService/ListTokens", &["admin"]),
     ("/weft.admin.v1.AdminService/RevokeToken", &["admin"]),
+    ("/weft.admin.v1.AdminService/GetOwnToken", &KINDS),
     ("/weft.discovery.v1.DiscoveryService/Register", &["admin", "service"]),
     ("/weft.discovery.v1.DiscoveryService/Renew", &["admin", "service"]),
     ("/weft.discovery.v1.DiscoveryService/Deregister", &["admin", "service"]),

@@ -47,3 +47,4 @@ mod turnover;
 mod unstable;
 mod users;
 mod watch;
+mod xds;

@@ -14,6 +14,8 @@ pub enum Access {
     AdminOr(&'static [TokenKind]),
     /// The same, or an end user's login, which the handler must verify.
     LoginOr(&'static [TokenKind]),
+    /// Every kind of token, sent within a message. The handler must show it to its [`super::Checkpoint`].
+    TokenInMessage,
 }
 
 impl Access {

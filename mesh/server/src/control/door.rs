@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Uri, header, uri::Authority};
 use weft_proto::{Error, ErrorKind, admin::TokenKind, relay::LOGIN_PREFIX};
 
-use super::{Access, Authenticator, Identity, services::Rule};
+use super::{Access, Authenticator, Checkpoint, Identity, services::Rule};
 
 /// How a port treats requests.
 #[derive(Clone)]
@@ -24,12 +24,18 @@ pub enum Door {
 pub(super) struct Admitted {
     pub(super) identity: Option<Identity>,
     pub(super) revoked: Option<BoxFuture<'static, ()>>,
+    pub(super) checkpoint: Option<Checkpoint>,
 }
 
 impl Door {
     pub(super) fn admit<B>(&self, request: &Request<B>, rule: Rule) -> Result<Admitted, Error> {
         let secret = secret(request.headers(), rule.takes_basic);
         match (self, rule.access, secret.as_deref()) {
+            (Self::Loopback(tokens) | Self::Tokens(tokens), Access::TokenInMessage, _) => {
+                let is_token_optional = matches!(self, Self::Loopback(_)) && check_is_local(request).is_ok();
+                let checkpoint = Some(Checkpoint { tokens: tokens.clone(), is_token_optional });
+                Ok(Admitted { checkpoint, ..Admitted::default() })
+            }
             (Self::Loopback(tokens), Access::Anyone, Some(secret)) if tokens.identify(secret).is_some() => {
                 Ok(Admitted::default())
             }
@@ -51,7 +57,7 @@ impl Door {
                     service: None,
                     topics: Vec::new(),
                 };
-                Ok(Admitted { identity: Some(nobody), revoked: None })
+                Ok(Admitted { identity: Some(nobody), ..Admitted::default() })
             }
             (
                 Self::Loopback(tokens) | Self::Tokens(tokens),
@@ -65,7 +71,11 @@ impl Door {
                         format!("the token {} may not call {}", identity.name, request.uri().path());
                     return Err(ErrorKind::Forbidden.because(refusal));
                 }
-                Ok(Admitted { identity: Some(identity), revoked: Some(tokens.revoked(secret)) })
+                Ok(Admitted {
+                    identity: Some(identity),
+                    revoked: Some(tokens.revoked(secret)),
+                    checkpoint: None,
+                })
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Weft's own gRPC services and HTTP paths, each behind a rule that says who may call it.
 
 mod access;
+mod checkpoint;
 mod cut_off;
 mod door;
 mod port;
@@ -8,6 +9,7 @@ mod services;
 
 pub use self::{
     access::{Access, Authenticator, Caller, Identity, KnownServices},
+    checkpoint::Checkpoint,
     door::Door,
     port::Port,
     services::Services,

@@ -76,6 +76,10 @@ impl Shared {
         let rule = rule.ok_or_else(|| ErrorKind::NoRoute.because("this port has no such method or path"))?;
         let admitted = self.door.admit(&request, rule)?;
         request.extensions_mut().insert(Caller { identity: admitted.identity, address });
+        if let Some(checkpoint) = admitted.checkpoint {
+            request.extensions_mut().insert(checkpoint);
+            request.headers_mut().insert(&request_id::HEADER, id.clone());
+        }
         if rule.takes_basic {
             request.headers_mut().insert(&request_id::HEADER, id.clone());
         }

@@ -70,6 +70,12 @@ impl Services {
         self
     }
 
+    /// Leaves a service out of reflection and health, as one without descriptors must be.
+    pub fn unlisted(mut self, name: &str) -> Self {
+        self.names.retain(|listed| *listed != name);
+        self
+    }
+
     /// Adds an HTTP path with its rule.
     pub fn http(mut self, path: &str, access: Access, handler: axum::routing::MethodRouter) -> Self {
         self.rules.insert(path.into(), Rule { access, takes_basic: false });
