@@ -47,4 +47,5 @@ mod turnover;
 mod unstable;
 mod users;
 mod watch;
+mod web;
 mod xds;
