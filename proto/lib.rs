@@ -7,6 +7,7 @@ mod page;
 mod piece;
 pub mod relay;
 pub mod units;
+pub mod xds;
 
 pub use encoded::Encoded;
 pub use error::{Error, ErrorKind};

@@ -15,6 +15,7 @@ mod registry;
 mod share;
 mod validate;
 mod watch;
+mod xds;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -28,13 +29,11 @@ use weft_store::{Ledger, Migration, Store, StoreError};
 use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
-pub use crate::kubernetes::{Kubernetes, KubernetesSettings};
-use crate::{backup::Backup, leases::Leases, registry::Registry, watch::Watches};
+use crate::{backup::Backup, leases::Leases, registry::Registry, watch::Watches, xds::Xds};
 pub use crate::{
     eureka::EurekaSettings,
     kubernetes::{Kubernetes, KubernetesSettings},
 };
-use crate::{leases::Leases, registry::Registry, watch::Watches};
 
 const MIGRATIONS: &[Migration] = &[
     Migration::compatible(include_str!("../migrations/0001_leases.sql")),
@@ -60,6 +59,7 @@ pub struct Discovery {
     watches: Arc<Watches>,
     backup: Backup,
     eureka: Arc<eureka::Face>,
+    xds: Xds,
     _tasks: JoinSet<()>,
 }
 
@@ -82,13 +82,20 @@ impl Discovery {
         tasks.spawn(leases::run(registry.clone()));
         tasks.spawn(prober::run(registry.clone(), checked));
         tasks.spawn(watches.clone().run(ledger.feed()));
+        let xds = Xds::start(registry.clone(), metrics, &mut tasks);
         match kubernetes {
             Some(kubernetes) => tasks.spawn(kubernetes::run(registry.clone(), kubernetes)),
             None => tasks.spawn(kubernetes::forget(registry.clone())),
         };
-        Ok(Self { backup: Backup::new(store, registry.clone()), registry, watches, _tasks: tasks })
         let eureka = eureka::Face::start(registry.clone(), &mut tasks, metrics);
-        Ok(Self { registry, watches, eureka, _tasks: tasks })
+        Ok(Self {
+            backup: Backup::new(store, registry.clone()),
+            registry,
+            watches,
+            eureka,
+            xds,
+            _tasks: tasks,
+        })
     }
 
     /// Makes these the mesh's only service policies.
@@ -101,10 +108,9 @@ impl Discovery {
         self.registry.ledger.is_stale() || self.registry.leases.is_behind()
     }
 
-    /// Adds `DiscoveryService` and `DiscoveryBackupService` to a port's services.
-    /// Adds `DiscoveryService` and `/eureka` to a port's services.
+    /// Adds `DiscoveryService`, `DiscoveryBackupService`, xDS and `/eureka` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
-        let services = self.eureka.clone().serve(services);
+        let services = self.xds.serve(self.eureka.clone().serve(services));
         let face = grpc::Face { registry: self.registry.clone(), watches: self.watches.clone() };
         services.grpc(DiscoveryServiceServer::new(face), grpc::RULES).backup(self.backup.clone())
     }

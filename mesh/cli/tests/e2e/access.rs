@@ -32,6 +32,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.backup.v1.UsersBackupService/Export", &["admin"]),
     ("/weft.backup.v1.UsersBackupService/CheckImport", &["admin"]),
     ("/weft.backup.v1.UsersBackupService/Import", &["admin"]),
+    ("/weft.admin.v1.AdminService/GetOwnToken", &KINDS),
     ("/weft.discovery.v1.DiscoveryService/Register", &["admin", "service"]),
     ("/weft.discovery.v1.DiscoveryService/Renew", &["admin", "service"]),
     ("/weft.discovery.v1.DiscoveryService/Deregister", &["admin", "service"]),

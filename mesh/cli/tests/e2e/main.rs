@@ -52,3 +52,4 @@ mod unstable;
 mod users;
 mod watch;
 mod web;
+mod xds;

@@ -2,6 +2,7 @@
 
 mod access;
 pub mod backup;
+mod checkpoint;
 mod cut_off;
 mod door;
 mod port;
@@ -9,6 +10,7 @@ mod services;
 
 pub use self::{
     access::{Access, Authenticator, Caller, Identity, KnownServices},
+    checkpoint::Checkpoint,
     door::{Door, is_cross_site},
     port::Port,
     services::Services,
