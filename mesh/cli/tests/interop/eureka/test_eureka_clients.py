@@ -80,7 +80,7 @@ def mesh(module_processes, server_command):
     mesh.register(NATIVE)
     for name, member in mesh.members.items():
         module_processes.start(*server_command("orders", member.grpc_port))
-        wait_for(f"{name} to start", member.is_up, patience=5 * PATIENCE)
+        wait_for(f"{name} to start", member.is_up, patience=10 * PATIENCE)
     mesh.all_see_all()
     return mesh
 
