@@ -1,0 +1,3 @@
+# Every program gets these.
+currency: EUR
+expiry_topic: orders.expire
