@@ -59,6 +59,22 @@ need_spring() {
   fi
 }
 
+# Exports WEFT_BIN: the one that was given, or else the debug build.
+need_weft() {
+  [[ -n ${WEFT_BIN:-} ]] || cargo build
+  WEFT_BIN=$(realpath "${WEFT_BIN:-${CARGO_TARGET_DIR:-target}/debug/weft}")
+  export WEFT_BIN
+}
+
+# For the package in the current folder. The copy of the lock file marks an install that finished.
+need_npm_packages() {
+  has npm || die "install Node 20 or later, with npm, and try again"
+  if ! cmp -s package-lock.json node_modules/installed; then
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+    cp package-lock.json node_modules/installed
+  fi
+}
+
 # Started by root, sshd wants a folder that only its system service would make.
 need_sshd() {
   has sshd || [[ -x /usr/sbin/sshd ]] || apt_install openssh-server
