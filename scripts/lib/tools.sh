@@ -70,6 +70,15 @@ need_helm() {
   fi
 }
 
+# For the package in the current folder. The copy of the lock file marks an install that finished.
+need_npm_packages() {
+  has npm || die "install Node 20 or later, with npm, and try again"
+  if ! cmp -s package-lock.json node_modules/installed; then
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+    cp package-lock.json node_modules/installed
+  fi
+}
+
 # Started by root, sshd wants a folder that only its system service would make.
 need_sshd() {
   has sshd || [[ -x /usr/sbin/sshd ]] || apt_install openssh-server
