@@ -29,6 +29,11 @@ impl Cores {
         let cores: Vec<_> = self.spare.iter().take(workers.into()).map(usize::to_string).collect();
         cores.join(",")
     }
+
+    /// A server's core and the load's, for a JVM that is not being measured yet.
+    pub fn both(&self) -> String {
+        format!("{},{}", self.load, self.for_server(1))
+    }
 }
 
 pub fn model() -> String {

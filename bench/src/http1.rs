@@ -1,4 +1,4 @@
-//! An HTTP/1.1 client for GET on one connection, small enough to keep up with the server.
+//! An HTTP/1.1 client on one connection, small enough to keep up with the server.
 
 use anyhow::{Result, anyhow, ensure};
 use bytes::{Buf, Bytes, BytesMut};
@@ -18,6 +18,12 @@ pub fn request(port: u16, path: &str) -> Bytes {
     format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nAccept: application/json\r\n\r\n").into()
 }
 
+pub fn json_request(port: u16, method: &str, path: &str, body: &str) -> Bytes {
+    let (host, length) = (socket::loopback(port), body.len());
+    let headers = format!("Host: {host}\r\nContent-Type: application/json\r\nContent-Length: {length}");
+    format!("{method} {path} HTTP/1.1\r\n{headers}\r\nAccept: application/json\r\n\r\n{body}").into()
+}
+
 impl Connection {
     pub async fn open(port: u16) -> Result<Self> {
         let stream = TcpStream::connect(socket::loopback(port)).await?;
@@ -27,14 +33,21 @@ impl Connection {
 
     /// Gives the body of a reply with status 200.
     pub async fn get(&mut self, request: &[u8]) -> Result<Bytes> {
+        let (status, body) = self.send(request).await?;
+        ensure!(status == 200, "HTTP {status}: {}", String::from_utf8_lossy(&body));
+        Ok(body)
+    }
+
+    /// Gives the reply's status and body.
+    pub async fn send(&mut self, request: &[u8]) -> Result<(u16, Bytes)> {
         self.stream.write_all(request).await?;
         let (status, length) = self.parse(head).await?;
         let body = match length {
             Some(length) => self.take(length).await?,
+            None if status == 204 => BytesMut::new(),
             None => self.chunks().await?,
         };
-        ensure!(status == 200, "HTTP {status}: {}", String::from_utf8_lossy(&body));
-        Ok(body.freeze())
+        Ok((status, body.freeze()))
     }
 
     async fn chunks(&mut self) -> Result<BytesMut> {

@@ -3,13 +3,18 @@
 mod arguments;
 mod config;
 mod cores;
+mod discovery;
+mod etcd;
 mod gateway;
 mod grpc;
 mod http1;
+mod json;
+mod jvm;
 mod load;
 mod message;
 mod process;
 mod program;
+mod push;
 mod queue;
 mod sample;
 mod socket;
@@ -30,7 +35,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 enum Benchmark {
     Gateway(gateway::Options),
+    Json(json::Options),
     Config(config::Options),
+    Discovery(discovery::Options),
     Queue(queue::Options),
     Users(users::Options),
     /// Runs as the `relay` row's process
@@ -62,7 +69,9 @@ async fn run(benchmark: Benchmark) -> Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     match benchmark {
         Benchmark::Gateway(options) => gateway::compare(&options).await,
+        Benchmark::Json(options) => json::compare(&options).await,
         Benchmark::Config(options) => config::compare(&options).await,
+        Benchmark::Discovery(options) => discovery::compare(&options).await,
         Benchmark::Queue(options) => queue::compare(&options).await,
         Benchmark::Users(options) => users::measure(&options).await,
         Benchmark::Relay { port, backend } => gateway::relay::serve(port, backend).await,

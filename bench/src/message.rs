@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use h2::RecvStream;
 
-const PREFIX: usize = 5;
+pub const PREFIX: usize = 5;
 
 pub fn encode(message: &impl prost::Message) -> Bytes {
     let mut bytes = with_prefix(message.encoded_len());
@@ -74,6 +74,15 @@ impl Reader {
         }
     }
 
+    /// The rest of a body, whether or not it holds messages.
+    pub async fn rest(mut self) -> Result<Bytes> {
+        let mut rest = BytesMut::new();
+        while self.fill().await? {
+            rest.put(&mut self.unread);
+        }
+        Ok(rest.freeze())
+    }
+
     /// Checks that the reply ends here, with grpc-status 0.
     pub async fn expect_success(mut self) -> Result<()> {
         ensure!(!self.fill().await?, "the reply has bytes to spare");
@@ -94,7 +103,8 @@ impl Reader {
     }
 }
 
-fn size(bytes: &[u8]) -> Option<usize> {
+/// Of the message that `bytes` start with, prefix included.
+pub fn size(bytes: &[u8]) -> Option<usize> {
     let [_compressed, length @ ..] = *bytes.first_chunk::<PREFIX>()?;
     Some(PREFIX + u32::from_be_bytes(length) as usize)
 }

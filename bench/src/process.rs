@@ -70,7 +70,15 @@ impl Process {
 
     /// Repeats `call` until the server has started and answers it.
     pub async fn first_success<T>(&mut self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
-        let deadline = Instant::now() + Duration::from_secs(60);
+        self.first_success_within(Duration::from_secs(60), call).await
+    }
+
+    pub async fn first_success_within<T>(
+        &mut self,
+        limit: Duration,
+        call: impl AsyncFn() -> Result<T>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + limit;
         loop {
             self.ensure_running()?;
             match timeout(Duration::from_secs(10), call()).await.context("no reply").flatten() {

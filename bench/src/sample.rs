@@ -39,6 +39,10 @@ impl Samples {
         median(self.0.iter().map(metric))
     }
 
+    pub fn cpu_micros(&self) -> f64 {
+        self.median(|sample| sample.cpu_micros)
+    }
+
     pub fn p50_micros(&self) -> f64 {
         self.median(|sample| sample.p50_micros)
     }
@@ -46,7 +50,7 @@ impl Samples {
     pub fn print_row(&self, name: &str) {
         println!(
             "| {name} | {:.2} | {:.0} | {:.0} | {:.0} | {:.1} | {:.0}% | {} |",
-            self.median(|sample| sample.cpu_micros),
+            self.cpu_micros(),
             self.median(|sample| sample.per_second),
             self.p50_micros(),
             self.median(|sample| sample.p99_micros),

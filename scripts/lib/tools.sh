@@ -46,9 +46,9 @@ need_python() {
   PATH=$venv/bin:$PATH
 }
 
-# need_spring PROJECT. Builds server.jar and app.jar. The sums of the sources mark a build that finished.
+# need_spring PROJECT. Builds its jars into a folder of the same name. The sums of the sources mark a build that finished.
 need_spring() {
-  local folder=$tools/spring sums
+  local folder=$tools/${1##*/} sums
   has javac || apt_install default-jdk-headless
   sums=$(find "$1" -type f -exec cksum {} + | sort)
   if ! cmp -s - "$folder/sources" <<<"$sums"; then

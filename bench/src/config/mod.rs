@@ -1,6 +1,5 @@
 //! Measures the config service beside Spring Cloud Config Server and etcd.
 
-mod fan_out;
 mod options;
 mod proto;
 mod push;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::proto::weft;
+use super::proto;
 use super::repository::{self, PROFILE, Values};
 use super::server::Server;
 use crate::grpc::{self, Channel, Method};
@@ -79,7 +79,7 @@ impl Reader {
         Ok(match self.pattern.protocol {
             Protocol::Http => Connection::Http(http1::Connection::open(port).await?),
             Protocol::Grpc => {
-                Connection::Grpc(Method::new(port, weft::GET)?.into(), grpc::connect(port).await?)
+                Connection::Grpc(Method::new(port, proto::GET)?.into(), grpc::connect(port).await?)
             }
         })
     }
@@ -99,7 +99,7 @@ impl Reader {
                 connection.get(&http1::request(self.port, &path)).await?
             }
             Connection::Grpc(method, channel) => {
-                method.unary(channel, message::encode(&weft::Query { application, profiles })).await?
+                method.unary(channel, message::encode(&proto::Query { application, profiles })).await?
             }
         };
         let took = started.elapsed();
@@ -113,7 +113,7 @@ impl Reader {
         if verified.as_deref() != Some(reply) {
             let values = match self.pattern.protocol {
                 Protocol::Http => merge(&serde_json::from_slice(reply)?).context("no property sources")?,
-                Protocol::Grpc => message::decode::<weft::Config>(reply)?.properties,
+                Protocol::Grpc => message::decode::<proto::Config>(reply)?.properties,
             };
             let is_right = values == repository::expected(index);
             ensure!(is_right, "wrong values for {}: {values:?}", repository::application(index));

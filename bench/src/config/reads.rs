@@ -1,21 +1,13 @@
 //! Reads from one repository: Weft beside Spring Cloud Config Server.
 
-use std::rc::Rc;
-use std::time::{Duration, Instant};
-
 use anyhow::Result;
 
 use super::options::Options;
-use super::reader::{Pattern, Protocol, Reader};
+use super::reader::{Pattern, Protocol};
 use super::repository::{self, Repository};
 use super::server::{Kind, Server, Servers};
 use super::trial::{self, CONNECTIONS, Row};
-
-const WARM_UP_STEP: Duration = Duration::from_secs(4);
-/// A JVM is steady once two steps in a row fail to beat the best before them by this factor.
-const GAIN: f64 = 1.03;
-/// One read at a time fills one core at most. More is the JIT compiler, so a flat rate is only a pause.
-const COMPILING: f64 = 1.05;
+use crate::jvm;
 
 pub async fn compare(servers: &Servers, options: &Options) -> Result<u64> {
     let repository = Repository::generate(repository::SMALL)?;
@@ -32,7 +24,9 @@ pub async fn compare(servers: &Servers, options: &Options) -> Result<u64> {
         let mut pair = [row(kind.name(), Protocol::Http), alone];
         let trial = async |server: &mut Server| {
             let reader = pair[0].prepare(server).await?;
-            let note = warm_up(servers, server, &reader, options.warm_up).await?;
+            let load = reader.load(1).await?;
+            let note =
+                jvm::warm_up(&kind.name(), &server.process, &servers.cores, load, options.warm_up).await?;
             for _ in 0..options.rounds {
                 for row in &mut pair {
                     let sample = row.window(server, &reader, options.window).await?;
@@ -57,27 +51,4 @@ pub async fn compare(servers: &Servers, options: &Options) -> Result<u64> {
     println!("- The JVM has its default heap and collector\n{notes}");
     trial::print_starts(weft[..1].iter().chain(spring.iter().step_by(2)).map(|row| (row.name.clone(), row)));
     Ok(failed)
-}
-
-/// Reads until the rate stops rising, and gives a line for the report.
-async fn warm_up(servers: &Servers, server: &Server, reader: &Rc<Reader>, limit: Duration) -> Result<String> {
-    let (name, cores) = (server.kind.name(), &servers.cores);
-    // With one read in flight and the load's core lent to it, the JIT compiler waits for nothing.
-    server.process.move_to(&format!("{},{}", cores.load, cores.for_server(1)))?;
-    let mut load = reader.load(1).await?;
-    let (started, mut best, mut flat_steps) = (Instant::now(), 0.0_f64, 0);
-    while flat_steps < 2 && started.elapsed() < limit {
-        let step = load.window(&server.process, WARM_UP_STEP).await?;
-        eprintln!("{name}: warming up, {:.0} reads/s, {:.0}% busy", step.per_second, step.busy * 100.0);
-        let is_flat = step.per_second <= best * GAIN && step.busy <= COMPILING;
-        flat_steps = if is_flat { flat_steps + 1 } else { 0 };
-        best = best.max(step.per_second);
-    }
-    load.finish().await;
-    if let Some(error) = load.tally().borrow_mut().first_failure.take() {
-        return Err(error.context("a read failed in the warm-up"));
-    }
-    server.process.move_to(&cores.for_server(1))?;
-    let state = if flat_steps < 2 { "**not yet steady** (raise `--warm-up`)" } else { "steady" };
-    Ok(format!("- {name} was {state} after {} s\n", started.elapsed().as_secs()))
 }

@@ -12,7 +12,7 @@ use super::options::{Options, Part};
 use super::repository::Repository;
 use crate::cores::Cores;
 use crate::process::{self, Process};
-use crate::{arguments, program, socket, template};
+use crate::{arguments, jvm, program, socket, template};
 
 const SPRING_JAR: &str = "tools/spring/server.jar";
 
@@ -67,7 +67,10 @@ impl Servers {
         let version = |(name, path): (_, Option<&PathBuf>)| {
             Some(format!("{name} {}", program::version(path?, "--version")?))
         };
-        let spring = self.java.as_ref().and_then(|_| spring_version());
+        let spring = self
+            .java
+            .as_ref()
+            .and_then(|_| jvm::library(&program::built(SPRING_JAR), "spring-cloud-config-server"));
         programs.into_iter().filter_map(version).chain(spring).collect::<Vec<_>>().join(", ")
     }
 
@@ -114,12 +117,4 @@ impl Servers {
             Process::start(program, &arguments, &self.cores.for_server(1), &dir.path().join("log"))?;
         Ok(Server { kind, port, started, process, _dir: dir })
     }
-}
-
-/// A jar holds the names of its libraries as plain text.
-fn spring_version() -> Option<String> {
-    const LIBRARY: &[u8] = b"lib/spring-cloud-config-server-";
-    let jar = fs::read(program::built(SPRING_JAR)).ok()?;
-    let rest = &jar[jar.windows(LIBRARY.len()).rposition(|bytes| bytes == LIBRARY)? + LIBRARY.len()..];
-    Some(format!("spring-cloud-config-server {}", String::from_utf8_lossy(rest).split_once(".jar")?.0))
 }

@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 
-use super::proto::{etcd, weft};
+use super::proto;
 use super::repository::{Document, Values};
-use crate::message;
+use crate::{etcd, message};
 
 const NAME: &str = "orders";
 
@@ -34,12 +34,13 @@ impl Topic {
         let content = version.yaml.clone();
         match self {
             Self::Weft => (
-                weft::PUBLISH,
-                message::encode(&weft::PublishRequest { name: format!("{NAME}.yml"), content }),
+                proto::PUBLISH,
+                message::encode(&proto::PublishRequest { name: format!("{NAME}.yml"), content }),
             ),
-            Self::Etcd => {
-                (etcd::PUT, message::encode(&etcd::PutRequest { key: NAME.into(), value: content }))
-            }
+            Self::Etcd => (
+                etcd::PUT,
+                message::encode(&etcd::PutRequest { key: NAME.into(), value: content.into(), lease: 0 }),
+            ),
         }
     }
 
@@ -47,11 +48,11 @@ impl Topic {
     pub fn watch(self) -> (&'static str, Bytes) {
         match self {
             Self::Weft => (
-                weft::WATCH,
-                message::encode(&weft::Query { application: NAME.into(), profiles: Vec::new() }),
+                proto::WATCH,
+                message::encode(&proto::Query { application: NAME.into(), profiles: Vec::new() }),
             ),
             Self::Etcd => {
-                let create_request = etcd::WatchCreateRequest { key: NAME.into() };
+                let create_request = etcd::Keys { key: NAME.into(), range_end: String::new() };
                 (etcd::WATCH, message::encode(&etcd::WatchRequest { create_request }))
             }
         }
@@ -59,10 +60,10 @@ impl Topic {
 
     pub fn check(self, pushed: &[u8], version: &Version) -> Result<()> {
         let is_right = match self {
-            Self::Weft => message::decode::<weft::Config>(pushed)?.properties == version.values,
+            Self::Weft => message::decode::<proto::Config>(pushed)?.properties == version.values,
             Self::Etcd => {
                 let events = message::decode::<etcd::WatchResponse>(pushed)?.events;
-                matches!(&events[..], [event] if event.kv.value == version.yaml)
+                matches!(&events[..], [event] if event.kv.value == version.yaml.as_bytes())
             }
         };
         ensure!(is_right, "a watcher got the wrong content");

@@ -2,20 +2,22 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{interval_at, timeout};
 
-use super::topic::Topic;
 use crate::grpc::{self, Method};
+use crate::http1;
 use crate::load::PATIENCE;
 use crate::message::Reader;
 
 pub const WATCHERS: usize = 1_000;
+/// A quiet watch gets messages without content. Their length gives them away, with no decoding.
+const LONGEST_HEARTBEAT: usize = 64;
 
 pub struct Arrival {
     pub time: Instant,
@@ -35,8 +37,8 @@ struct Inbox {
 }
 
 impl Watchers {
-    pub async fn open(topic: Topic, port: u16, connections: usize) -> Result<Self> {
-        let (path, request) = topic.watch();
+    /// The server must answer `request` once when the watch is in place.
+    pub async fn open(port: u16, (path, request): (&str, Bytes), connections: usize) -> Result<Self> {
         let method = Method::new(port, path)?;
         let mut channels = Vec::new();
         let (inbox, mut tasks) = (Rc::<Inbox>::default(), JoinSet::new());
@@ -49,6 +51,36 @@ impl Watchers {
             };
             let (_, replies) = timeout(PATIENCE, open).await.context("a watch did not start")??;
             tasks.spawn_local(inbox.clone().collect(watcher, replies));
+        }
+        Ok(Self { inbox, tasks })
+    }
+
+    /// For a server that cannot push. The watchers take even turns, on a connection each.
+    pub async fn poll(port: u16, request: Bytes, period: Duration) -> Result<Self> {
+        let mut pollers = Vec::new();
+        for _ in 0..WATCHERS {
+            let mut connection = http1::Connection::open(port).await?;
+            let first =
+                timeout(PATIENCE, connection.get(&request)).await.context("a poll got no reply")??;
+            pollers.push((connection, first));
+        }
+        let (inbox, mut tasks, now) = (Rc::<Inbox>::default(), JoinSet::new(), Instant::now());
+        for (watcher, (mut connection, mut known)) in pollers.into_iter().enumerate() {
+            let (inbox, request) = (inbox.clone(), request.clone());
+            let mut turns = interval_at((now + period * watcher as u32 / WATCHERS as u32).into(), period);
+            tasks.spawn_local(async move {
+                loop {
+                    turns.tick().await;
+                    match connection.get(&request).await {
+                        Ok(reply) if reply == known => {}
+                        Ok(reply) => {
+                            known = reply.clone();
+                            inbox.deliver(watcher, reply);
+                        }
+                        Err(error) => return error,
+                    }
+                }
+            });
         }
         Ok(Self { inbox, tasks })
     }
@@ -66,16 +98,20 @@ impl Inbox {
     /// Decodes nothing, so that a message costs the same whichever server sent it.
     async fn collect(self: Rc<Self>, watcher: usize, mut replies: Reader) -> Error {
         loop {
-            let message = match replies.next().await {
-                Ok(Some(message)) => message,
+            match replies.next().await {
+                Ok(Some(message)) if message.len() <= LONGEST_HEARTBEAT => {}
+                Ok(Some(message)) => self.deliver(watcher, message),
                 Ok(None) => return anyhow!("a watch ended"),
                 Err(error) => return error,
-            };
-            let mut arrivals = self.arrivals.borrow_mut();
-            arrivals.push(Arrival { time: Instant::now(), message, watcher });
-            if arrivals.len() == WATCHERS {
-                self.full.notify_one();
             }
+        }
+    }
+
+    fn deliver(&self, watcher: usize, message: Bytes) {
+        let mut arrivals = self.arrivals.borrow_mut();
+        arrivals.push(Arrival { time: Instant::now(), message, watcher });
+        if arrivals.len() == WATCHERS {
+            self.full.notify_one();
         }
     }
 }
