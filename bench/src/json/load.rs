@@ -57,13 +57,8 @@ impl Caller {
         Ok(Rc::new(Self { port, call, method, exchanges: orders.iter().map(exchange).collect() }))
     }
 
-    /// Has every order's reply parsed before the window.
-    pub async fn send_each(&self) -> Result<()> {
-        let mut connection = self.connect().await?;
-        for exchange in &self.exchanges {
-            self.send(&mut connection, exchange).await?;
-        }
-        Ok(())
+    pub async fn send_first(&self) -> Result<()> {
+        self.send(&mut self.connect().await?, &self.exchanges[0]).await.map(drop)
     }
 
     /// HTTP/1.1 keeps as many calls in flight, on a connection each.

@@ -59,7 +59,7 @@ async fn measure(
     window: Duration,
 ) -> Result<Sample> {
     let caller = load::Caller::new(port, row.call, orders)?;
-    process.first_success(async || caller.send_each().await).await?;
+    process.first_success(async || caller.send_first().await).await?;
     let mut load = caller.load(size).await?;
     sleep(WARM_UP).await;
     let sample = load.window(process, window).await?;
