@@ -18,8 +18,16 @@ pub(super) struct Client {
     /// In lower case.
     pub(super) zone: String,
     pub(super) certificates: Certificates,
+    pub(super) quirks: Quirks,
+}
+
+/// The faults of a client's library that its routes must go around.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Quirks {
     /// Node's client reads a wait of 1 s between retries as 10 s.
     pub(super) misreads_whole_seconds: bool,
+    /// Given a timeout, grpcio fails calls long before it has passed: <https://github.com/grpc/grpc/issues/40633>.
+    pub(super) times_out_early: bool,
 }
 
 /// What a client can call services over TLS with.
@@ -47,7 +55,10 @@ impl Client {
                 Some(MUTUAL_TLS) => Certificates::AuthoritiesAndOwn,
                 _ => Certificates::None,
             },
-            misreads_whole_seconds: node.user_agent_name.starts_with("gRPC Node"),
+            quirks: Quirks {
+                misreads_whole_seconds: node.user_agent_name.starts_with("gRPC Node"),
+                times_out_early: node.user_agent_name.contains("Python"),
+            },
         }
     }
 }

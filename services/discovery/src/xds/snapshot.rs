@@ -15,7 +15,7 @@ use weft_proto::{
 };
 
 use super::{
-    client::{Certificates, Client},
+    client::{Certificates, Client, Quirks},
     names::{ClusterName, Mode, Name},
     resources::{self, Refusal},
 };
@@ -86,7 +86,7 @@ pub(super) struct Snapshot {
 /// A resource, with as much of the client as makes a difference to it.
 #[derive(PartialEq, Eq, Hash)]
 enum Variant {
-    Routes { has_short_waits: bool },
+    Routes(Quirks),
     Cluster(ClusterName, Certificates),
     Endpoints { cluster: ClusterName, zone: Option<String> },
     Refusing(ClusterName, Refusal),
@@ -103,7 +103,7 @@ impl Snapshot {
             Name::Listener(target, service) => {
                 return Arc::new(pack_any(resources::listener(target, service)));
             }
-            Name::Routes(_) => Variant::Routes { has_short_waits: client.misreads_whole_seconds },
+            Name::Routes(_) => Variant::Routes(client.quirks),
             Name::Cluster(cluster) => Variant::Cluster(cluster.clone(), client.certificates),
             Name::Endpoints(cluster) => match self.refusal(cluster, client) {
                 Some(refusal) => Variant::Refusing(cluster.clone(), refusal),
@@ -136,7 +136,7 @@ impl Snapshot {
     fn build(&self, variant: &Variant) -> Any {
         let service = &self.service;
         match variant {
-            Variant::Routes { has_short_waits } => pack_any(resources::routes(service, *has_short_waits)),
+            Variant::Routes(quirks) => pack_any(resources::routes(service, *quirks)),
             Variant::Cluster(name, certificates) => {
                 pack_any(resources::cluster(service, name, *certificates))
             }

@@ -103,8 +103,7 @@ async fn a_method_is_retried_only_while_every_version_declares_it_idempotent() {
     let mut ads = Ads::open::<Routes>(&weft, node("", &[]), &["orders"]).await;
     ads.until(|routes| retried(routes) == [PathSpecifier::Path(ECHO.into())]).await;
 
-    let file =
-        "syntax = 'proto3'; package demo.v1; message M {} service EchoService { rpc Echo(M) returns (M); }";
+    let file = "package demo.v1; message M {} service EchoService { rpc Echo(M) returns (M); }";
     let new = Script::offering("v2", &[("echo.proto", file)]).start();
     weft.join(Instance { version: "v2".into(), ..instance("orders", new.address) }).await;
     ads.until(|routes| retried(routes).is_empty()).await;

@@ -32,7 +32,7 @@ class Backend:
         self.gate.set()
         self.lock = threading.Lock()
 
-        answer = grpc.unary_unary_rpc_method_handler(self.answer)
+        answer: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(self.answer)
         handler = grpc.method_handlers_generic_handler("shop.Orders", {"Create": answer, "Get": answer})
         self.server = grpc.server(ThreadPoolExecutor(1200), [handler], options=[("grpc.so_reuseport", 0)])
         pool = descriptor_pool.DescriptorPool()

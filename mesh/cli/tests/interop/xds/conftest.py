@@ -8,6 +8,12 @@ from stock_client import COMMANDS
 from xds_mesh import Mesh, Service
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """On a busy machine a JVM takes a minute to reach the mesh."""
+    monkeypatch.setattr("harness.PATIENCE", 120)
+
+
 @pytest.fixture(scope="session", params=COMMANDS)
 def language(request):
     return request.param

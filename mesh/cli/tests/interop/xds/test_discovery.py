@@ -3,7 +3,9 @@
 import json
 from contextlib import closing
 
-from harness import free_port
+import pytest
+
+from harness import free_port, wait_for
 from stock_client import StockClient
 from xds_mesh import Mesh, Service
 
@@ -67,20 +69,27 @@ def mesh_stop(mesh):
     assert mesh.process.stop() == 0
 
 
-def test_a_client_starts_on_the_next_address_if_the_first_is_down(language, client, mesh, service):
+# Node's client uses only the first.
+@pytest.mark.parametrize("library", ["go", "java", "python"])
+def test_a_client_starts_on_the_next_address_if_the_first_is_down(library, mesh, service):
     service.join("a")
-    client.settles_on(service.name, "a")
-    with closing(mesh.client(language, "--mesh", f"127.0.0.1:{free_port()},{mesh.address}")) as other:
-        other.settles_on(service.name, "UNAVAILABLE" if language == "node" else "a")
+    service.wait_until_serving()
+    with closing(mesh.client(library, "--mesh", f"127.0.0.1:{free_port()},{mesh.address}")) as client:
+        client.settles_on(service.name, "a")
 
 
-def test_a_revoked_token_resolves_nothing(language, client, mesh, service):
-    service.join("a")
-    client.settles_on(service.name, "a")
+def test_a_revoked_token_resolves_nothing(language, mesh, service):
+    backend = service.join("a")
+    service.wait_until_serving()
     bootstrap = mesh.bootstrap("--token-name", service.name)
     mesh.run("tokens", "revoke", service.name)
     with closing(StockClient(language, bootstrap)) as revoked:
-        assert revoked.call(service.name) == {"UNAVAILABLE": 1}
+        before = mesh.refused_streams()
+        revoked.begin(service.name)
+        wait_for("the stream to be refused", lambda: mesh.refused_streams() > before)
+        # Node's client lets the call wait.
+        assert language == "node" or revoked.outcomes(1) == {"UNAVAILABLE": 1}
+    assert backend.calls == 0
 
 
 def test_a_rejection_is_logged_with_the_clients_reason(language, tmp_path):

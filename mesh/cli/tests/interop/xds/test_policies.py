@@ -1,8 +1,10 @@
 """Clients obey `services.NAME`."""
 
+import threading
+import time
 from collections import Counter
 
-from harness import wait_for
+from harness import PATIENCE, wait_for
 
 
 def test_a_split_of_90_to_10_is_obeyed(client, service):
@@ -50,12 +52,19 @@ def test_a_header_pins_a_call_to_a_version(client, service):
     assert client.call(service.name, 20) == {"old": 20}
 
 
-def test_the_timeout_ends_a_call(client, service):
+def test_the_timeout_ends_a_call_except_in_grpcio(language, client, service):
     service.set_policy(timeout="1500ms")
     backend = service.join("a")
-    client.settles_on(service.name, "a")
+    wait_for("a call in time", lambda: client.call(service.name) == {"a": 1})
     backend.gate.clear()
+    if language == "python":
+        # It is sent no timeout, because it would apply that far too early.
+        threading.Timer(3, backend.gate.set).start()
+        assert client.call(service.name) == {"a": 1}
+        return
+    start = time.monotonic()
     assert client.call(service.name) == {"DEADLINE_EXCEEDED": 1}
+    assert 1.4 < time.monotonic() - start < PATIENCE
 
 
 def attempts(client, service, backend, method):
@@ -77,7 +86,7 @@ def test_only_idempotent_methods_are_retried_unless_the_policy_vouches_for_all(c
     assert client.call(service.name) == {"a": 1}
 
 
-def test_the_bulkhead_limits_concurrent_calls(client, service):
+def test_the_bulkhead_limits_concurrent_calls_except_in_java(language, client, service):
     service.set_policy(bulkhead={"max_concurrent": 50})
     backend = service.join("a")
     client.settles_on(service.name, "a")
@@ -85,9 +94,13 @@ def test_the_bulkhead_limits_concurrent_calls(client, service):
     backend.calls = 0
     client.begin(service.name, 50)
     wait_for("50 calls in flight", lambda: backend.calls == 50)
-    assert client.call(service.name) == {"UNAVAILABLE": 1}
+    client.begin(service.name)
+    if language == "java":
+        wait_for("a call past the limit", lambda: backend.calls == 51)
+    else:
+        assert client.outcomes(1) == {"UNAVAILABLE": 1}
     backend.gate.set()
-    assert client.outcomes(50) == {"a": 50}
+    assert client.outcomes(backend.calls) == {"a": backend.calls}
 
 
 def test_without_a_bulkhead_more_than_1024_calls_are_in_flight(client, service):

@@ -1,8 +1,11 @@
 """TLS to services, and to the mesh."""
 
+import subprocess
 from contextlib import closing
 
-from xds_mesh import Mesh, Service
+import pytest
+
+from xds_mesh import PAIR, Mesh, Service
 
 
 def test_a_service_with_tls_is_called_over_mutual_tls_and_its_name_is_checked(language, mesh, service):
@@ -25,9 +28,22 @@ def test_cleartext_stops_when_the_policy_turns_tls_on(client, service):
     client.settles_on(service.name, "UNAVAILABLE")
 
 
-def test_the_mesh_is_reached_over_mutual_tls(language, tmp_path):
-    with Mesh(tmp_path, has_tls=True) as mesh, Service(mesh) as service:
+def assert_resolves(mesh, library):
+    with Service(mesh) as service, closing(mesh.client(library)) as client:
         service.join("a")
-        service.wait_until_serving()
-        with closing(mesh.client(language)) as client:
-            assert client.call(service.name) == {"a": 1}
+        client.settles_on(service.name, "a")
+
+
+@pytest.mark.parametrize("library", ["go", "python"])
+def test_the_mesh_is_reached_over_mutual_tls(library, tmp_path):
+    with Mesh(tmp_path, {**PAIR, "client_ca": "ca.pem"}) as mesh:
+        assert_resolves(mesh, library)
+
+
+def test_java_reaches_the_mesh_over_tls_with_the_trust_store_of_the_jvm(tmp_path, monkeypatch):
+    with Mesh(tmp_path, PAIR) as mesh:
+        keytool = "keytool -importcert -noprompt -file ca.pem -keystore trust.p12 -storepass public"
+        subprocess.run(keytool.split(), cwd=tmp_path, check=True)
+        store = f"-Djavax.net.ssl.trustStore={tmp_path}/trust.p12 -Djavax.net.ssl.trustStorePassword=public"
+        monkeypatch.setenv("JAVA_TOOL_OPTIONS", store)
+        assert_resolves(mesh, "java")

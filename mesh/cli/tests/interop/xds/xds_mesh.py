@@ -6,6 +6,7 @@ import re
 import subprocess
 import uuid
 from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 from backend import Backend
@@ -13,20 +14,18 @@ from harness import PATIENCE, Process, Processes, wait_for
 from stock_client import StockClient
 
 ADMIN_TOKEN = "the-tests-admin-secret"
+PAIR = {"cert": "own.pem", "key": "own.key"}
 RELOADED = "reloaded the settings"
 
 
 class Mesh(ExitStack):
-    def __init__(self, folder: Path, *, has_tls: bool = False) -> None:
+    def __init__(self, folder: Path, tls: dict[str, str] | None = None) -> None:
         super().__init__()
         self.folder, self.binary = folder, Path(os.environ["WEFT_BIN"]).resolve()
         self.processes = self.enter_context(closing(Processes(folder)))
         make_certificates(folder)
-        pair = {"cert": "own.pem", "key": "own.key"}
-        self.scheme = "https://" if has_tls else ""
-        self.tls = {"client": {**pair, "ca": "ca.pem"}} | (
-            {"mesh": {**pair, "client_ca": "ca.pem"}} if has_tls else {}
-        )
+        self.scheme = "https://" if tls else ""
+        self.tls = {"client": {**PAIR, "ca": "ca.pem"}} | ({"mesh": tls} if tls else {})
         self.address = "127.0.0.1:0"
         self.policies: dict[str, object] = {}
         self.start()
@@ -46,7 +45,7 @@ class Mesh(ExitStack):
         """After the first time, on the same port and data."""
         self.write_settings()
         self.process = self.processes.start(self.binary, "up", "--only", "discovery,admin")
-        self.address = self.process.wait_for_output(r"(?m)^ +mesh +(\S+)\n")[1]
+        self.address, self.admin = self.process.wait_for_output(r" mesh +(\S+)\n +admin +(\S+)\n").groups()
 
     def set_policy(self, service: str, **policy: object) -> None:
         reloads = self.log().count(RELOADED)
@@ -56,6 +55,14 @@ class Mesh(ExitStack):
 
     def log(self) -> str:
         return self.process.log.read_text()
+
+    def refused_streams(self) -> int:
+        with closing(HTTPConnection(self.admin, timeout=PATIENCE)) as connection:
+            connection.request("GET", "/metrics", headers={"authorization": f"Bearer {ADMIN_TOKEN}"})
+            metrics = connection.getresponse().read().decode()
+        return sum(
+            map(int, re.findall(r'(?i)StreamAggregatedResources",code="unauthenticated"} (\d+)', metrics))
+        )
 
     def command(self, *arguments: str) -> list[str]:
         files = ["WEFT_TLS_CA=ca.pem", "WEFT_TLS_CERT=own.pem", "WEFT_TLS_KEY=own.key"]

@@ -19,6 +19,7 @@ use weft_resilience::Wait;
 
 use super::{duration, in_any_case, number};
 use crate::xds::{
+    client::Quirks,
     names::{ClusterName, Mode},
     snapshot::{MAX_RETRIED_METHODS, MAX_VERSIONS, Service},
 };
@@ -31,11 +32,14 @@ const UNDER_A_SECOND: Duration = Duration::from_millis(999);
 /// Some clients add weights up in 32 bits with a sign.
 const MAX_TOTAL_WEIGHT: u64 = 1 << 30;
 
-pub(in crate::xds) fn routes(service: &Service, has_short_waits: bool) -> RouteConfiguration {
+pub(in crate::xds) fn routes(service: &Service, quirks: Quirks) -> RouteConfiguration {
     let mut routes: Vec<_> = forced_open(service).collect();
-    let max_stream_duration = (service.policy.timeout)
+    let max_stream_duration = service
+        .policy
+        .timeout
+        .filter(|_| !quirks.times_out_early)
         .map(|timeout| MaxStreamDuration { max_stream_duration: duration(timeout), ..Default::default() });
-    let methods = methods(service, has_short_waits);
+    let methods = methods(service, quirks.misreads_whole_seconds);
     for (pin, clusters) in pins(service).into_iter().chain([(None, split(service))]) {
         routes.extend(methods.iter().map(|(method, retry_policy)| {
             let action = RouteAction {

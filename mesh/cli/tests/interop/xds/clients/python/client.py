@@ -7,12 +7,13 @@ import threading
 
 import grpc
 from google.protobuf.wrappers_pb2 import StringValue
-from grpc import experimental  # type: ignore[attr-defined]
+from grpc import experimental
 
 
 @functools.cache
 def dial(target: str) -> grpc.Channel:
-    credentials = grpc.xds_channel_credentials(experimental.insecure_channel_credentials())
+    cleartext = experimental.insecure_channel_credentials()  # type: ignore[no-untyped-call]
+    credentials = grpc.xds_channel_credentials(cleartext)
     return grpc.secure_channel(target, credentials)
 
 
