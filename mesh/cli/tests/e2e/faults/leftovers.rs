@@ -1,4 +1,4 @@
-//! The far end of a cut connection lets go of it, although it never hears that the near end has.
+//! Each end of a cut connection lets go of it, although it never hears that the other has.
 
 use super::link::Link;
 use crate::config::support::*;
@@ -27,25 +27,20 @@ async fn a_replica_ends_the_watch_that_was_cut_and_keeps_the_quiet_one() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run scripts/check servers"]
-async fn postgres_ends_the_sessions_that_were_cut() {
+async fn both_postgres_and_a_replica_close_the_sessions_that_were_cut() {
     let database = Postgres::create().await;
     let link = Link::to(database.server()).await;
-    let (weft, mut observer) =
-        (Weft::up(&database.at(link.address).settings()).await, database.connect().await);
+    let weft = Weft::up(&database.at(link.address).settings()).await;
     weft.run(&["queue", "push", "mail", "a-letter"]).await.success();
-    let mut sessions = async || {
-        let sql = "SELECT pid FROM pg_stat_activity
-            WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()";
-        sqlx::query_scalar::<_, i32>(sql).fetch_all(&mut observer).await.unwrap()
-    };
-    let lost = sessions().await;
-    assert!(lost.len() >= 5, "{lost:?}");
 
     link.cut();
     link.mend();
-    within(LETTING_GO, "only new sessions are left", async || {
-        sleep(ms(500)).await;
-        sessions().await.iter().all(|session| !lost.contains(session))
+    eventually("the sessions are lost", async || link.leftovers() >= 5).await;
+    within(LETTING_GO, "both ends have closed them", async || {
+        // A pool looks at its connections only when it is used.
+        weft.run(&["queue", "stats"]).await;
+        sleep(secs(1)).await;
+        link.leftovers() == 0
     })
     .await;
     weft.register(unchecked("orders", "1")).await;
