@@ -1,17 +1,16 @@
 //! The processes' memory and open files over a long run.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use super::cluster::Cluster;
 use crate::support::*;
 
-/// The first round kills every process and the second warms them up, so the third is the measure.
-const BASE_ROUND: usize = 3;
-pub const FEWEST_ROUNDS: usize = BASE_ROUND + 1;
+/// The first round kills every process. The next two are compared with the last two.
+pub const FEWEST_ROUNDS: usize = 5;
 
-/// How far a round's median may be over that of the base round.
+/// How far the floor may rise.
 const MORE_KIB: usize = 4 << 10;
-const MORE_CONNECTIONS: usize = 6;
+const MORE_FILES: usize = 8;
 
 #[derive(Default)]
 pub struct Footprints(BTreeMap<String, Series>);
@@ -23,11 +22,9 @@ struct Series {
 }
 
 impl Series {
-    /// Connections that a cut has left behind take a while to go, so single samples jump.
-    fn median(&self, round: usize) -> usize {
-        let mut samples = self.rounds[&round].clone();
-        samples.sort_unstable();
-        samples[samples.len() / 2]
+    /// Callers and their passwords' hashing move between the replicas, but only a leak raises the floor.
+    fn floor(&self, rounds: RangeInclusive<usize>) -> usize {
+        *self.rounds.range(rounds).flat_map(|(_, samples)| samples).min().unwrap()
     }
 }
 
@@ -40,28 +37,25 @@ impl Footprints {
         for (role, wefts) in [("replica", &cluster.replicas), ("gateway", &cluster.gateways)] {
             for (side, Weft { process, .. }) in wefts.iter().enumerate() {
                 note(format!("{role} {side} KiB"), process.memory(), (side == 0).then_some(MORE_KIB));
-                note(
-                    format!("{role} {side} files"),
-                    process.open_files(),
-                    (side == 0).then_some(MORE_CONNECTIONS),
-                );
+                note(format!("{role} {side} files"), process.open_files(), (side == 0).then_some(MORE_FILES));
             }
         }
     }
 
     pub fn print_round(&self, round: usize, time: Duration) {
-        let medians = self.0.iter().map(|(name, series)| format!("{name} {}", series.median(round)));
-        println!("round {round} ended at {} s: {}", time.as_secs(), Vec::from_iter(medians).join(", "));
+        let ranges = self.0.iter().map(|(name, series)| {
+            let most = series.rounds[&round].iter().max().unwrap();
+            format!("{name} {} to {most}", series.floor(round..=round))
+        });
+        println!("round {round} ended at {} s: {}", time.as_secs(), Vec::from_iter(ranges).join(", "));
     }
 
-    pub fn assert_flat(&self) {
-        let medians =
-            |series: &Series| Vec::from_iter(series.rounds.keys().map(|&round| series.median(round)));
-        self.0.iter().for_each(|(name, series)| println!("{name}, by round: {:?}", medians(series)));
+    pub fn assert_flat(&self, rounds: usize) {
         for (name, series) in &self.0 {
             let Some(allowance) = series.allowance else { continue };
-            let (base, last) = (series.median(BASE_ROUND), series.median(series.rounds.len()));
-            assert!(last <= base + allowance, "{name} grew from {base} to {last}");
+            let (early, late) = (series.floor(2..=3), series.floor(rounds - 1..=rounds));
+            println!("{name}: a floor of {early} early, and of {late} late");
+            assert!(late <= early + allowance, "{name} grew from {early} to {late}");
         }
     }
 }

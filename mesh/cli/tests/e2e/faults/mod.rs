@@ -72,13 +72,11 @@ impl Trial<'_> {
                 footprints.note(round, self.cluster);
             }
             self.journal.assert_enough(round);
-            match time {
-                None => break,
-                Some(time) if started.elapsed() >= time && round >= footprint::FEWEST_ROUNDS => {
-                    footprints.assert_flat();
-                    break;
-                }
-                Some(_) => footprints.print_round(round, started.elapsed()),
+            let Some(time) = time else { break };
+            footprints.print_round(round, started.elapsed());
+            if started.elapsed() >= time && round >= footprint::FEWEST_ROUNDS {
+                footprints.assert_flat(round);
+                break;
             }
         }
         // New replicas know only what PostgreSQL has kept.
