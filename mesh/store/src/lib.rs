@@ -15,7 +15,7 @@ mod tls;
 
 pub use database::Database;
 pub use error::StoreError;
-pub use ledger::{Feed, Key, Ledger, Statement, Transaction, Update, View};
+pub use ledger::{Feed, Key, Ledger, STALE_AFTER, Statement, Transaction, Update, View};
 pub use migrate::Migration;
 pub use notifications::listen;
 pub use pool::{END_WHEN_IDLE, Pool, WORK_TIME};

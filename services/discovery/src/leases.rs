@@ -78,16 +78,16 @@ impl Leases {
     /// Notes a renewal for the next tick.
     pub(crate) fn renew(&self, entry: &Entry) -> Result<(), Error> {
         self.pending.lock().renewed.extend(row(entry));
-        if self.is_behind() {
+        if self.is_behind(UNFLUSHED_LIMIT) {
             return Err(ErrorKind::StoreFailed.because("renewals are not reaching the database"));
         }
         Ok(())
     }
 
-    pub(crate) fn is_behind(&self) -> bool {
+    pub(crate) fn is_behind(&self, limit: Duration) -> bool {
         // Without another replica to go to, a refusal would only make callers try again sooner.
         self.database.is_postgres()
-            && self.pending.lock().flushing_since.is_some_and(|since| since.elapsed() > UNFLUSHED_LIMIT)
+            && self.pending.lock().flushing_since.is_some_and(|since| since.elapsed() > limit)
     }
 
     /// Tells other replicas of this one, and learns of them.

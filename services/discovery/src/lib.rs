@@ -25,7 +25,7 @@ use weft_proto::{
     discovery::{ServicePolicy, encoded::discovery_service_server::DiscoveryServiceServer},
 };
 use weft_server::control::Services;
-use weft_store::{Ledger, Migration, Store, StoreError};
+use weft_store::{Ledger, Migration, STALE_AFTER, Store, StoreError};
 use weft_tls::Connector;
 use weft_wire::AddressGuard;
 
@@ -105,7 +105,7 @@ impl Discovery {
 
     /// Whether it has lost touch with the database.
     pub fn is_stale(&self) -> bool {
-        self.registry.ledger.is_stale() || self.registry.leases.is_behind()
+        self.registry.ledger.is_stale() || self.registry.leases.is_behind(STALE_AFTER)
     }
 
     /// Adds `DiscoveryService`, `DiscoveryBackupService`, xDS and `/eureka` to a port's services.

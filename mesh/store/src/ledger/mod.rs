@@ -27,8 +27,8 @@ use crate::{Database, StoreError};
 
 const MAX_WAITING_WRITES: usize = 16_384;
 const FEED_LENGTH: usize = 1024;
-/// Three of the writer's polls.
-const STALE_AFTER: Duration = Duration::from_secs(3);
+/// How long a replica may go without hearing from the database: three of the writer's polls.
+pub const STALE_AFTER: Duration = Duration::from_secs(3);
 
 type Change<V> = (Key, Option<Arc<V>>);
 
