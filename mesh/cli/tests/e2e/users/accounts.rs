@@ -139,7 +139,7 @@ async fn the_gateway_serves_only_the_services_methods_and_can_be_told_not_to() {
     for path in ["/weft.user.v1.UserService/Nothing", "/weft.user.v1.UserService/"] {
         assert_eq!(error_kind(call(weft.gateway, path).await), ErrorKind::NoRoute, "{path}");
     }
-    assert_eq!(http_get(weft.gateway, "/weft.user.v1.UserService/Login", &[]).await.status(), 415);
+    assert_eq!(http_get(weft.gateway, "/weft.user.v1.UserService/Login", &[]).await.status(), 400);
     assert!(Reflection::v1(weft.gateway).list().await.contains(&"weft.user.v1.UserService".into()));
 
     let edge = weft.edge("gateway: {never_route: [weft.user.v1.UserService]}").await;
