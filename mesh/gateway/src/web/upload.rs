@@ -10,6 +10,7 @@ use weft_proto::{Error, ErrorKind};
 use weft_wire::{Body, Charge};
 
 const UPLOAD_TIME: Duration = Duration::from_secs(60);
+const DISCARD_TIME: Duration = Duration::from_secs(1);
 
 /// What `content-length` said.
 #[derive(Clone, Copy)]
@@ -22,12 +23,10 @@ pub(super) fn stated_length(call: &Call) -> Option<usize> {
 /// The body counts against the caller's account for as long as the charge is held.
 pub(super) async fn take(call: &mut Call, limit_mib: usize) -> Result<(Bytes, Option<Charge>), Error> {
     let limit = limit_mib << 20;
-    let too_large =
-        || ErrorKind::TooLarge.because(format!("the request's body has more than {limit_mib} MiB"));
-    if stated_length(call).is_some_and(|length| length > limit) {
-        return Err(too_large());
-    }
     let (mut body, account) = (call.replace_body(Body::default()), call.account());
+    if stated_length(call).is_some_and(|length| length > limit) {
+        return Err(refuse(&mut body, limit_mib).await);
+    }
     let read = async {
         // Most bodies are one frame, which need not be copied.
         let (mut first, mut all, mut charge) = (Bytes::new(), BytesMut::new(), None);
@@ -35,7 +34,7 @@ pub(super) async fn take(call: &mut Call, limit_mib: usize) -> Result<(Bytes, Op
             let frame = frame.map_err(|_| ErrorKind::Cancelled.because("the request broke off"))?;
             let data = frame.into_data().unwrap_or_default();
             if first.len() + all.len() + data.len() > limit {
-                return Err(too_large());
+                return Err(refuse(&mut body, limit_mib).await);
             } else if first.is_empty() && all.is_empty() {
                 first = data;
             } else if !data.is_empty() {
@@ -48,6 +47,12 @@ pub(super) async fn take(call: &mut Call, limit_mib: usize) -> Result<(Bytes, Op
     };
     let too_slow = |_| ErrorKind::BadRequest.because("the request's body did not arrive within 60 s");
     time::timeout(UPLOAD_TIME, read).await.map_err(too_slow)?
+}
+
+/// Many clients lose a reply that comes while they are still sending.
+async fn refuse(body: &mut Body, limit_mib: usize) -> Error {
+    let _ = time::timeout(DISCARD_TIME, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    ErrorKind::TooLarge.because(format!("the request's body has more than {limit_mib} MiB"))
 }
 
 pub(super) fn put(call: &mut Call, body: Bytes) {

@@ -78,6 +78,13 @@ async fn bad_input_is_named_and_reaches_no_backend() {
             &["413", "A0008", "more than 4 MiB"],
         );
     }
+    // A client that reads nothing until it has sent all.
+    let (mut stream, body) = (connect(weft.gateway).await, vec![b' '; 16 << 20]);
+    let head =
+        format!("POST {GET} HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-type: application/json");
+    stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n", body.len()).as_bytes()).await.unwrap();
+    stream.write_all(&body).await.unwrap();
+    assert_has(&String::from_utf8_lossy(&until_closed(&mut stream).await), &["413"]);
     assert_eq!(shop.calls(), 0);
 }
 
