@@ -7,12 +7,13 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, MethodDescriptor};
 use weft_client::schema::{FileSet, Schema, qualify};
 
-use super::template::Template;
+use super::{printer::Printer, template::Template};
 
 pub(crate) struct Api {
     /// By their methods' paths.
     bindings: HashMap<String, Vec<Arc<Binding>>>,
     methods: OnceLock<Result<HashMap<String, MethodDescriptor>, String>>,
+    printer: OnceLock<Printer>,
 }
 
 /// One path from a method's `google.api.http` option.
@@ -114,7 +115,7 @@ impl Api {
                     bindings.insert(path, own);
                 }
             }
-            Self { bindings, methods: OnceLock::new() }
+            Self { bindings, methods: OnceLock::new(), printer: OnceLock::new() }
         })
     }
 
@@ -124,6 +125,11 @@ impl Api {
 
     pub(super) fn declares(&self, binding: &Arc<Binding>) -> bool {
         self.bindings.get(&binding.method).is_some_and(|own| own.contains(binding))
+    }
+
+    /// For the messages of any of its methods.
+    pub(super) fn printer(&self, method: &MethodDescriptor) -> &Printer {
+        self.printer.get_or_init(|| Printer::new(method.parent_pool()))
     }
 
     /// The method at a path such as `/shop.Orders/Get`.

@@ -3,6 +3,7 @@
 mod api;
 mod failure;
 mod paths;
+mod printer;
 mod reply;
 mod request;
 mod template;
@@ -94,6 +95,7 @@ impl JsonCall {
         response: Response<Reply>,
     ) -> Response<Reply> {
         let writer = Writer {
+            api: Api::of(&self.schema),
             method: self.method(),
             binding: self.binding.as_ref().map(|(binding, _)| binding.clone()),
             has_envelope: self.has_envelope,

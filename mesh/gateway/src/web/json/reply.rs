@@ -17,7 +17,11 @@ use weft_client::call::Reply;
 use weft_proto::{Error, ErrorKind};
 use weft_wire::{Account, Body, BodyError, Charge, Source, grpc, request_id};
 
-use super::{api::Binding, aside_if_heavy, failure::Failure};
+use super::{
+    api::{Api, Binding},
+    aside_if_heavy,
+    failure::Failure,
+};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const JSON: &str = "application/json";
@@ -25,6 +29,7 @@ const LINES: &str = "application/x-ndjson";
 
 #[derive(Clone)]
 pub(super) struct Writer {
+    pub(super) api: Arc<Api>,
     pub(super) method: Result<MethodDescriptor, Error>,
     pub(super) binding: Option<Arc<Binding>>,
     pub(super) has_envelope: bool,
@@ -148,16 +153,17 @@ impl Writer {
     }
 
     fn write(&self, message: Bytes, text: &mut Vec<u8>) -> Result<(), Error> {
-        let descriptor = self.method.as_ref().map_err(Clone::clone)?.output();
-        let message = DynamicMessage::decode(descriptor, message).map_err(unfit)?;
+        let method = self.method.as_ref().map_err(Clone::clone)?;
         if self.has_envelope {
             text.extend_from_slice(br#"{"code":"OK","message":"","data":"#);
         }
         match self.binding.as_ref().map(|binding| &*binding.response_body).filter(|field| !field.is_empty()) {
-            None => serde_json::to_writer(&mut *text, &message),
-            Some(field) => serde_json::to_writer(&mut *text, &only_field(&message, field)?),
+            None => self.api.printer(method).print(&method.output(), &message, text).map_err(unfit)?,
+            Some(field) => {
+                let message = DynamicMessage::decode(method.output(), message).map_err(unfit)?;
+                serde_json::to_writer(&mut *text, &only_field(&message, field)?).map_err(unfit)?;
+            }
         }
-        .map_err(unfit)?;
         if self.has_envelope {
             text.extend_from_slice(
                 format!(r#","requestId":{}}}"#, json!(request_id::text(&self.id))).as_bytes(),
