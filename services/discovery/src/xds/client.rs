@@ -21,13 +21,15 @@ pub(super) struct Client {
     pub(super) quirks: Quirks,
 }
 
-/// The faults of a client's library that its routes must go around.
+/// The faults of a client's library that its resources must go around.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Quirks {
     /// Node's client reads a wait of 1 s between retries as 10 s.
     pub(super) misreads_whole_seconds: bool,
     /// Given a timeout, grpcio fails calls long before it has passed: <https://github.com/grpc/grpc/issues/40633>.
     pub(super) times_out_early: bool,
+    /// With ejection on, grpc-java can throw in a call that starts just as its instance leaves, and never end it.
+    pub(super) loses_calls_with_ejection: bool,
 }
 
 /// What a client can call services over TLS with.
@@ -58,6 +60,7 @@ impl Client {
             quirks: Quirks {
                 misreads_whole_seconds: node.user_agent_name.starts_with("gRPC Node"),
                 times_out_early: node.user_agent_name.contains("Python"),
+                loses_calls_with_ejection: node.user_agent_name.starts_with("gRPC Java"),
             },
         }
     }

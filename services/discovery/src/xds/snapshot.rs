@@ -87,7 +87,7 @@ pub(super) struct Snapshot {
 #[derive(PartialEq, Eq, Hash)]
 enum Variant {
     Routes(Quirks),
-    Cluster(ClusterName, Certificates),
+    Cluster(ClusterName, Certificates, Quirks),
     Endpoints { cluster: ClusterName, zone: Option<String> },
     Refusing(ClusterName, Refusal),
 }
@@ -104,7 +104,7 @@ impl Snapshot {
                 return Arc::new(pack_any(resources::listener(target, service)));
             }
             Name::Routes(_) => Variant::Routes(client.quirks),
-            Name::Cluster(cluster) => Variant::Cluster(cluster.clone(), client.certificates),
+            Name::Cluster(cluster) => Variant::Cluster(cluster.clone(), client.certificates, client.quirks),
             Name::Endpoints(cluster) => match self.refusal(cluster, client) {
                 Some(refusal) => Variant::Refusing(cluster.clone(), refusal),
                 None => Variant::Endpoints {
@@ -137,8 +137,8 @@ impl Snapshot {
         let service = &self.service;
         match variant {
             Variant::Routes(quirks) => pack_any(resources::routes(service, *quirks)),
-            Variant::Cluster(name, certificates) => {
-                pack_any(resources::cluster(service, name, *certificates))
+            Variant::Cluster(name, certificates, quirks) => {
+                pack_any(resources::cluster(service, name, *certificates, *quirks))
             }
             Variant::Endpoints { cluster, zone } => {
                 pack_any(resources::endpoints(service, cluster, zone.as_deref()))

@@ -115,7 +115,10 @@ def test_without_a_bulkhead_more_than_1024_calls_are_in_flight(client, service):
     assert client.outcomes(1050) == {"a": 1050}
 
 
-def test_a_failing_instance_is_ejected_and_comes_back(client, service):
+def test_a_failing_instance_is_ejected_and_comes_back(language, client, service):
+    if language == "java":
+        # It is told to eject only under a breaker.
+        service.set_policy(breaker={"min_calls": 5, "window": "2s", "open_for": "2s"})
     service.join("good")
     bad = service.join("bad")
     client.settles_on(service.name, "good", "bad")

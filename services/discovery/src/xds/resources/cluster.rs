@@ -24,7 +24,7 @@ use weft_resilience::BreakerConfig;
 
 use super::{duration, in_any_case, number, same_stream};
 use crate::xds::{
-    client::Certificates,
+    client::{Certificates, Quirks},
     names::{ClusterName, Mode},
     snapshot::{MAX_TLS_HOSTS, Service},
 };
@@ -33,17 +33,23 @@ use crate::xds::{
 const UNLIMITED: u32 = i32::MAX as u32;
 const LONGEST_EJECTION: Duration = Duration::from_secs(30);
 
-pub(in crate::xds) fn cluster(service: &Service, name: &ClusterName, certificates: Certificates) -> Cluster {
+pub(in crate::xds) fn cluster(
+    service: &Service,
+    name: &ClusterName,
+    certificates: Certificates,
+    quirks: Quirks,
+) -> Cluster {
     let max_concurrent = service.policy.bulkhead.map_or(UNLIMITED, |size| size.max_concurrent.min(UNLIMITED));
     let limit = Thresholds { max_requests: number(max_concurrent), ..Default::default() };
     // A client without certificates would reject TLS. It is given no address instead.
     let has_tls = name.mode == Mode::Tls && certificates != Certificates::None;
+    let ejects = service.policy.breaker.is_some() || !quirks.loses_calls_with_ejection;
     Cluster {
         name: name.to_string(),
         cluster_discovery_type: Some(ClusterDiscoveryType::Type(DiscoveryType::Eds.into())),
         eds_cluster_config: Some(EdsClusterConfig { eds_config: same_stream(), service_name: String::new() }),
         circuit_breakers: Some(CircuitBreakers { thresholds: vec![limit], ..Default::default() }),
-        outlier_detection: Some(ejection(service)),
+        outlier_detection: ejects.then(|| ejection(service)),
         transport_socket: has_tls.then(|| tls(service, certificates)),
         ..Default::default()
     }
