@@ -16,18 +16,19 @@ spec:
     - name: test
       {{- include "weft.taskContainer" . | nindent 6 }}
       command: [sh, -exc]
-      # One call to each role, through its Service.
+      # One call to each role, through its Service. A Service leads to a pod only a moment after that is ready.
       args:
         - |
-          weft services
-          weft config status
-          weft users list --mail helm-test@example.invalid
-          weft queue stats helm-test
-          weft tokens list
+          soon() { for _ in 1 2 3 4 5 6 7 8 9; do "$@" && return; sleep 1; done; "$@"; }
+          soon weft services
+          soon weft config status
+          soon weft users list --mail helm-test@example.invalid
+          soon weft queue stats helm-test
+          soon weft tokens list
           {{- if .Values.tls.gatewaySecret }}
-          nc -w 10 {{ $name }}-gateway {{ int .Values.service.port }} -e true
+          soon nc -w 10 {{ $name }}-gateway {{ int .Values.service.port }} -e true
           {{- else }}
-          wget -q -O - http://{{ $name }}-gateway:{{ int .Values.service.port }}/readyz
+          soon wget -q -O - http://{{ $name }}-gateway:{{ int .Values.service.port }}/readyz
           {{- end }}
       env:
         - name: WEFT_MESH
