@@ -49,7 +49,13 @@ pub async fn compare(servers: &Servers, options: &Options) -> Result<()> {
             notes += &servers.warm_up(server, async |client, it| client.renew(it).await.map(drop)).await?;
             measure(server, instances, connections, options.hold).await
         };
-        let Outcome { sample, late, evicted, stored } = servers.with(kind, trial).await?;
+        let Outcome { sample, late, evicted, stored } = match servers.with(kind, trial).await {
+            Err(error) if kind.peer().is_none() => {
+                notes += &format!("- {kind} **gave no result**: {error:#}\n");
+                continue;
+            }
+            outcome => outcome?,
+        };
         notes += &format!("- {kind} evicted {evicted} instances, and listed {stored} at the end\n");
         if late > 0 {
             notes += &format!("- {kind} had **yet to register {late} instances** when the window opened\n");
