@@ -51,7 +51,10 @@ pub async fn compare(servers: &Servers, options: &Options) -> Result<()> {
         };
         let Outcome { sample, late, evicted, stored } = match servers.with(kind, trial).await {
             Err(error) if kind.peer().is_none() => {
-                notes += &format!("- {kind} **gave no result**: {error:#}\n");
+                // The lines after the first are its log.
+                let cause = error.to_string();
+                notes +=
+                    &format!("- {kind} **gave no result**: {}\n", cause.lines().next().unwrap_or_default());
                 continue;
             }
             outcome => outcome?,
