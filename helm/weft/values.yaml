@@ -107,7 +107,7 @@ networkPolicy:
   gatewayFrom: []
   # Who reaches the mesh port, besides the release's namespace and kubernetes.namespaces.
   meshFrom: []
-  # Who reaches the admin port, for /metrics. By default nobody.
+  # Who reaches the admin port, with /metrics and the console. By default only `kubectl port-forward`.
   metricsFrom: []
 
 # It needs the Prometheus operator's resources, and scrapes with the reader token.
@@ -115,6 +115,31 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# The alerts of monitoring/alerts.yaml, for the Prometheus operator. It needs `serviceMonitor`.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with monitoring/dashboard.json, which Grafana's sidecar finds by these labels.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+logs:
+  # text or json.
+  format: text
+  # A line on the gateway's standard output for each call.
+  access: false
+
+# Traces over OTLP. Set other OTEL_ variables, such as OTEL_EXPORTER_OTLP_HEADERS, in `env`.
+tracing:
+  # Such as http://collector.monitoring.svc:4318, or port 4317 for grpc. Without one, tracing is off.
+  endpoint: ""
+  # http/protobuf or grpc.
+  protocol: http/protobuf
+  # The share of calls that start a trace. A call that comes with a trace keeps its caller's choice.
+  sampleRatio: 0.01
 
 # Set the three ids to null where the cluster assigns them, as OpenShift does.
 podSecurityContext:

@@ -97,6 +97,38 @@ serves_metrics() {
   says '^weft_discovery_instances' scrape discovery
 }
 
+# console METHOD, with $console_token, through the port that was forwarded last.
+console() {
+  curl --silent --show-error --fail-with-body --max-time 10 --noproxy '*' "http://$gateway/api/$1" --data '{}' \
+    --header 'content-type: application/json' --header "authorization: Bearer $console_token"
+}
+
+console_shows_every_pod() {
+  local pods pod
+  pods=$(k get pods --selector app.kubernetes.io/name=weft --output 'jsonpath={.items[*].metadata.name}') && [[ $pods ]] || return
+  for pod in $pods; do
+    says "\"name\":\"$pod:7401\"[^}]*\"NODE_STATE_READY\"" console weft.admin.v1.MonitorService/ListNodes || return
+  done
+}
+
+# It needs the service echo.
+serves_the_console() {
+  step "the console opens as the notes say, shows every pod and reaches every role"
+  local notes command console_token
+  notes=$(helm get notes weft --namespace "$mesh")
+  console_token=$(bash -eo pipefail -c "$(grep '^  kubectl .* get secret ' <<<"$notes")")
+  read -ra command < <(sed -n 's/^  \(kubectl .* port-forward .*\) 7401:/\1 :/p' <<<"$notes")
+  weft config publish console.yml --file - <<<"published: $SECONDS" >/dev/null
+  weft queue push console.jobs body </dev/null >/dev/null
+  forward "${command[@]}"
+  says '<title>' curl --silent --show-error --fail --max-time 10 --noproxy '*' "http://$gateway/"
+  eventually console_shows_every_pod
+  eventually says '"echo"' console weft.discovery.v1.DiscoveryService/ListServices
+  eventually says '"console"' console weft.config.v1.ConfigService/ListApplications
+  eventually says '"console.jobs"' console weft.queue.v1.DelayQueueService/Stats
+  console_token=wrong fails_with A0300 console weft.admin.v1.MonitorService/ListNodes
+}
+
 serves_tls() {
   step "with certificates, the gateway and the mesh speak TLS"
   local new=(openssl req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256) role names=IP:127.0.0.1
@@ -113,6 +145,7 @@ serves_tls() {
   forward_gateway
   transport=(-cacert "$work/ca.crt")
   eventually is v1 echo_version
+  serves_the_console
 }
 
 # are_gone POD_IDS

@@ -25,6 +25,7 @@ test_replicated() {
   discovers_services
   reloads_routes
   serves_metrics
+  serves_the_console
   rolls_under_load
   serves_tls
 }
@@ -59,7 +60,8 @@ accepts_every_option() {
   local values
   for values in helm/test/options/*.yaml; do
     helm template options helm/weft --namespace "$mesh" --values "$values" --set "kubernetes.namespaces={*}" \
-      --set grpcRoute.enabled=false,serviceMonitor.enabled=false | k create --dry-run=server --validate=strict --filename - >/dev/null
+      --set grpcRoute.enabled=false,serviceMonitor.enabled=false,prometheusRule.enabled=false |
+      k create --dry-run=server --validate=strict --filename - >/dev/null
   done
 }
 

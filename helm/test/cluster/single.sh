@@ -26,6 +26,7 @@ test_single() {
   discovers_services
   reloads_routes
   serves_metrics
+  serves_the_console
 
   step "after an uninstall, a new install opens the same data"
   helm uninstall weft --namespace "$mesh" --wait >/dev/null

@@ -32,6 +32,10 @@ networkPolicy:
   meshFrom: [{namespaceSelector: {matchLabels: {team: search}}}]
   metricsFrom: [{namespaceSelector: {matchLabels: {team: monitoring}}}]
 serviceMonitor: {enabled: true, interval: 15s, labels: {release: prometheus}}
+prometheusRule: {enabled: true, labels: {release: prometheus}}
+grafanaDashboard: {enabled: true, labels: {team: platform}}
+logs: {format: json, access: true}
+tracing: {endpoint: "http://collector.monitoring.svc:4317", protocol: grpc, sampleRatio: 0.25}
 replicas: 3
 autoscaling: {enabled: true, maxReplicas: 9}
 env:

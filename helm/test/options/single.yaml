@@ -14,5 +14,9 @@ shutdown: {delaySeconds: 10, deadlineSeconds: 60}
 service: {type: LoadBalancer, port: 443, annotations: {example.com/scheme: internal}, externalTrafficPolicy: Local}
 networkPolicy: {enabled: false}
 serviceMonitor: {enabled: true}
+prometheusRule: {enabled: true}
+grafanaDashboard: {enabled: true}
+logs: {access: true}
+tracing: {endpoint: "https://traces.example.com", sampleRatio: 1}
 podSecurityContext: {runAsUser: 1000680000, runAsGroup: null, fsGroup: null}
 replicas: 1

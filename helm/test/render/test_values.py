@@ -95,6 +95,8 @@ def test_a_change_restarts_only_the_pods_that_cannot_reload_it(
         ("default", {"ingress": {"enabled": True}}, "every host"),
         ("default", {"grpcRoute": {"enabled": True}}, "without a Gateway"),
         ("default", {"serviceMonitor": {"enabled": True}}, "would block every scrape"),
+        ("default", {"prometheusRule": {"enabled": True}}, "what the ServiceMonitor scrapes"),
+        ("default", {"settings": {"gateway": {"access_log": "stderr"}}}, "logs.access"),
         # The schema's wording depends on Helm's version, but it names the key.
         ("default", {"replicaCount": 2}, "replicaCount"),
         ("default", {"mode": "cluster"}, "mode"),
@@ -104,6 +106,11 @@ def test_a_change_restarts_only_the_pods_that_cannot_reload_it(
         ("replicas", {"roles": {"users": {}}}, "users"),
         ("replicas", {"roles": {"user": {"replica": 3}}}, "replica"),
         ("default", {"networkPolicy": {"meshFrom": [{}]}}, "meshFrom"),
+        ("default", {"logs": {"format": "logfmt"}}, "format"),
+        ("default", {"tracing": {"endpoint": "collector:4317"}}, "endpoint"),
+        ("default", {"tracing": {"protocol": "http/json"}}, "protocol"),
+        ("default", {"tracing": {"sampleRatio": 5}}, "sampleRatio"),
+        ("default", {"tracing": {"sampleRatio": "5%"}}, "sampleRatio"),
     ],
 )
 def test_impossible_values_fail_with_their_reason(values: str, changes: Object, reason: str) -> None:

@@ -67,6 +67,28 @@ securityContext:
 {{- end }}
 {{- end -}}
 
+{{/* The variables for logs and traces, less those that the workload's `env` sets itself. */}}
+{{- define "weft.telemetryEnv" -}}
+{{- $ := first . }}{{ $workload := last . }}{{ $tracing := $.Values.tracing -}}
+{{- $variables := dict "WEFT_LOG_FORMAT" $.Values.logs.format -}}
+{{- if $tracing.endpoint }}
+- name: WEFT_POD
+  valueFrom:
+    fieldRef: {fieldPath: metadata.name}
+  {{- $variables = merge $variables (dict
+    "OTEL_EXPORTER_OTLP_ENDPOINT" $tracing.endpoint
+    "OTEL_EXPORTER_OTLP_PROTOCOL" $tracing.protocol
+    "OTEL_TRACES_SAMPLER" "parentbased_traceidratio"
+    "OTEL_TRACES_SAMPLER_ARG" (toString $tracing.sampleRatio)
+    "OTEL_SERVICE_NAME" $workload.name
+    "OTEL_RESOURCE_ATTRIBUTES" (printf "k8s.namespace.name=%s,k8s.pod.name=$(WEFT_POD)" $.Release.Namespace)) -}}
+{{- end -}}
+{{- range $workload.env }}{{ $_ := unset $variables .name }}{{ end -}}
+{{- range $name, $value := $variables }}
+- {name: {{ $name }}, value: {{ quote $value }}}
+{{- end }}
+{{- end -}}
+
 {{/* A workload's pod template. */}}
 {{- define "weft.pod" -}}
 {{- $ := first . }}{{ $workload := last . }}{{ $needs := include "weft.needs" . | fromJson -}}
@@ -102,9 +124,10 @@ spec:
         - name: WEFT_TLS_CA
           value: /etc/weft/mesh-tls/ca.crt
         {{- end }}
-        {{- /* The admin role calls nobody: its token is for commands that are run in its pod. */}}
+        {{- /* The admin role's token is for commands that are run in its pod. The console passes on the operator's. */}}
         {{- $token := has "admin" $workload.roles | ternary "admin" ($needs.control | ternary "reader" "gateway") }}
         {{- include "weft.secretVariable" (list "WEFT_TOKEN" (include "weft.tokensSecret" $) $token) | nindent 8 }}
+        {{- with include "weft.telemetryEnv" . }}{{ trim . | nindent 8 }}{{ end }}
         {{- include "weft.settingsEnv" . | nindent 8 }}
       ports:
         {{- if has "gateway" $workload.roles }}

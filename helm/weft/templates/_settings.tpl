@@ -17,6 +17,9 @@
 {{- if $needs.database }}{{ $_ := set $settings "database" "${WEFT_DATABASE_URL}" }}{{ end -}}
 {{- if $needs.redis }}{{ $_ := set $settings "redis" "${WEFT_REDIS_URL}" }}{{ end -}}
 {{- if $needs.keys }}{{ $_ := set $settings "keys" "/etc/weft/keys/keys.json" }}{{ end -}}
+{{- if and $.Values.logs.access (has "gateway" $workload.roles) -}}
+  {{- $_ := set $settings "gateway" (set ($settings.gateway | default dict) "access_log" "stdout") -}}
+{{- end -}}
 
 {{- if $needs.kubernetes -}}
   {{- $kubernetes := dict "enabled" true "namespaces" (include "weft.watchedNamespaces" $ | fromJsonArray) -}}

@@ -16,6 +16,8 @@ spec:
     - port: metrics
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      # Or the operator's own label `service` would push Weft's aside.
+      honorLabels: true
       authorization:
         credentials: {name: {{ include "weft.tokensSecret" . | quote }}, key: reader}
 {{- end }}

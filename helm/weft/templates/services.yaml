@@ -29,6 +29,9 @@ spec:
       port: 7400
       targetPort: mesh
       appProtocol: {{ empty $.Values.tls.meshSecret | ternary "kubernetes.io/h2c" "https" }}
+    {{- if eq $role "admin" }}
+    - {name: console, port: 7401, targetPort: admin, appProtocol: http}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}

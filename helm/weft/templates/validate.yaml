@@ -33,6 +33,7 @@
     {{- fail (printf "settings.%s: the chart sets this. Use the value `%s`" $key $instead) -}}
   {{- end -}}
 {{- end -}}
+{{- if (.Values.settings.gateway).access_log }}{{ fail "settings.gateway.access_log: the chart sets this. Use the value `logs.access`" }}{{ end -}}
 {{- if (.Values.settings.tls).admin }}{{ fail "settings.tls.admin: gRPC probes speak no TLS, so no pod would get ready" }}{{ end -}}
 {{- if or (.Values.settings.tls).gateway (.Values.settings.tls).mesh -}}
   {{- fail "settings.tls: the chart sets the ports' certificates. Use the values `tls.gatewaySecret` and `tls.meshSecret`" -}}
@@ -55,4 +56,7 @@
 {{- end -}}
 {{- if and .Values.serviceMonitor.enabled .Values.networkPolicy.enabled (not .Values.networkPolicy.metricsFrom) -}}
   {{- fail "serviceMonitor: the network policy would block every scrape. Name Prometheus in networkPolicy.metricsFrom" -}}
+{{- end -}}
+{{- if and .Values.prometheusRule.enabled (not .Values.serviceMonitor.enabled) -}}
+  {{- fail "prometheusRule: its alerts read what the ServiceMonitor scrapes. Set serviceMonitor.enabled, or load monitoring/alerts.yaml yourself" -}}
 {{- end -}}
