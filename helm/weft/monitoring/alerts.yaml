@@ -12,17 +12,20 @@ groups:
             If the process has ended, its log has the cause. If it runs, check that Prometheus
             reaches its admin port and has a reader token.
 
-      # Calls that match no route are nobody's outage, and a few failures at night are no trend.
+      # Calls that match no route or are over a quota (B0210) are no outage, and ten failures are no trend.
       - alert: WeftRouteFailing
         expr: |
-          sum by (namespace, job, route) (rate(weft_gateway_failed_calls_total{job="weft", route!="(none)"}[5m]))
-            / sum by (namespace, job, route) (rate(weft_gateway_calls_total{job="weft"}[5m])) > 0.05
-          and sum by (namespace, job, route) (increase(weft_gateway_failed_calls_total{job="weft"}[5m])) > 10
+          (
+            sum by (namespace, job, route) (
+              increase(weft_gateway_failed_calls_total{job="weft", route!="(none)"}[5m])
+              or -increase(weft_gateway_errors_total{job="weft", code="B0210"}[5m])
+            ) > 10
+          ) / sum by (namespace, job, route) (increase(weft_gateway_calls_total{job="weft"}[5m])) > 0.05
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the calls on the route {{ $labels.route }} fail."
-          description: Open the route in the console. Its failures name the service, instance, quota or breaker.
+          description: Open the route in the console. Its failures name the service, instance, breaker or bulkhead.
 
       # A fallback can hide this from the route's callers.
       - alert: WeftBreakerOpen
