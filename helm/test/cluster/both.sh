@@ -113,7 +113,7 @@ console_shows_every_pod() {
 
 # It needs the service echo.
 serves_the_console() {
-  step "the console opens as the notes say, shows every pod and reaches every role"
+  step "the console opens as the notes say, shows every pod, and reaches discovery, config and the queue"
   local notes command console_token
   notes=$(helm get notes weft --namespace "$mesh")
   console_token=$(bash -eo pipefail -c "$(grep '^  kubectl .* get secret ' <<<"$notes")")

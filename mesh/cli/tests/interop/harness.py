@@ -42,10 +42,11 @@ def connect(address: str) -> grpc.Channel:
 class Process:
     """A child whose output goes to a file."""
 
-    def __init__(self, command: list[str], log: Path) -> None:
+    def __init__(self, command: list[str], log: Path, variables: dict[str, str] | None = None) -> None:
         self.log = log
-        # A developer's own mesh, token and zone must not reach the tests.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("WEFT_")}
+        # A developer's own mesh, token, zone and collector must not reach the tests.
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("WEFT_", "OTEL_"))}
+        env |= variables or {}
         with log.open("wb") as output:
             self.child = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=output, stderr=output, cwd=log.parent, env=env
@@ -76,8 +77,10 @@ class Processes:
         self.folder = folder
         self.started: list[Process] = []
 
-    def start(self, *command: object) -> Process:
-        process = Process([str(word) for word in command], self.folder / f"{len(self.started)}.log")
+    def start(self, *command: object, variables: dict[str, str] | None = None) -> Process:
+        process = Process(
+            [str(word) for word in command], self.folder / f"{len(self.started)}.log", variables
+        )
         self.started.append(process)
         return process
 
@@ -92,15 +95,17 @@ class Processes:
 class Weft:
     """`weft up` on ports of the system's choice."""
 
-    def __init__(self, processes: Processes, *flags: str, **settings: object) -> None:
+    def __init__(
+        self, processes: Processes, *flags: str, variables: dict[str, str] | None = None, **settings: object
+    ) -> None:
         self.processes = processes
         self.binary = Path(os.environ["WEFT_BIN"]).resolve()
         listen = dict.fromkeys(["gateway", "mesh", "admin"], "127.0.0.1:0")
         file = processes.folder / "weft.yaml"
         file.write_text(json.dumps({"listen": listen, **settings}))
-        up = processes.start(self.binary, "up", "--config", file, *flags)
+        self.process = processes.start(self.binary, "up", "--config", file, *flags, variables=variables)
         self.gateway, self.mesh, self.admin = (
-            up.wait_for_output(rf"(?m)^ +{port} +(\S+)\n")[1] for port in listen
+            self.process.wait_for_output(rf"(?m)^ +{port} +(\S+)\n")[1] for port in listen
         )
 
     def start(self, *arguments: object) -> Process:
