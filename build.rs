@@ -5,6 +5,7 @@ use std::{env, error::Error, fs, path::Path};
 const CONTRACTS: &[&str] = &[
     "weft/admin/v1/admin.proto",
     "weft/admin/v1/gateway.proto",
+    "weft/admin/v1/monitor.proto",
     "weft/backup/v1/backup.proto",
     "weft/config/v1/config.proto",
     "weft/discovery/v1/discovery.proto",
@@ -45,7 +46,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             );
         }
     }
-    builder.compile_fds(compiler.file_descriptor_set())?;
+    let mut config = tonic_prost_build::Config::new();
+    config.enable_type_names();
+    builder.compile_fds_with_config(compiler.file_descriptor_set(), config)?;
     compile_encoded_servers(&compiler)
 }
 

@@ -90,6 +90,11 @@ impl ErrorKind {
         Error { kind: self, grpc_code: self.grpc_code(), message: message.into(), retry_after: None }
     }
 
+    /// Whether its code starts with A.
+    pub fn is_callers_fault(self) -> bool {
+        self.code().starts_with('A')
+    }
+
     /// The kind that a status carries, if it is one of Weft's own.
     pub fn of(status: &Status) -> Option<Self> {
         let info = status.get_details_error_info().filter(|info| info.domain == DOMAIN)?;

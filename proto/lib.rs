@@ -6,13 +6,15 @@ mod name;
 mod page;
 mod piece;
 pub mod relay;
+mod report;
 pub mod units;
 pub mod xds;
 
 pub use encoded::Encoded;
 pub use error::{Error, ErrorKind};
 pub use name::{NameError, ServiceName, parse_name};
-pub use page::{page, page_size};
+pub use page::{Search, page, page_at, page_size};
+pub use report::clip;
 
 /// The descriptors of every contract here, with their imports, as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -20,10 +22,12 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 /// The name and the text of every contract here, and of the imports that no compiler brings along.
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 
-/// `weft.admin.v1`: access tokens.
+/// `weft.admin.v1`: access tokens, routes and reports.
 #[allow(missing_docs, unreachable_pub, clippy::all, clippy::unwrap_used)]
 pub mod admin {
     tonic::include_proto!("weft.admin.v1");
+
+    pub use crate::report::{MAX_COUNTS, MAX_INCIDENTS, MAX_ROUTES, REPORT_INTERVAL, TIME_BOUNDS};
 }
 
 /// `weft.backup.v1`: backups, on the wire and in a file.

@@ -2,6 +2,8 @@
 
 use prost::Message;
 
+use crate::{Error, ErrorKind};
+
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 /// Well under the 4 MiB that gRPC clients accept by default.
@@ -34,6 +36,34 @@ pub fn page<T: Message>(
         page.push(item);
     }
     (page, String::new())
+}
+
+/// Takes one page from a list that is not in the order of a key. Its token is a position.
+pub fn page_at<T: Message>(
+    items: impl Iterator<Item = T>,
+    page_size: i32,
+    token: &str,
+) -> Result<(Vec<T>, String), Error> {
+    let start: usize = if token.is_empty() { Ok(0) } else { token.parse() }
+        .map_err(|_| ErrorKind::BadRequest.because("page_token: this is not from the page before"))?;
+    let (items, more) = page(items.skip(start), page_size, |_| "more");
+    let token = if more.is_empty() { more } else { (start + items.len()).to_string() };
+    Ok((items, token))
+}
+
+/// The `search` of a request for a list.
+pub struct Search(String);
+
+impl Search {
+    /// Space around the text means nothing.
+    pub fn new(text: &str) -> Self {
+        Self(text.trim().to_lowercase())
+    }
+
+    /// Whether any of these holds the text, in any letter case.
+    pub fn finds(&self, texts: impl IntoIterator<Item: AsRef<str>>) -> bool {
+        self.0.is_empty() || texts.into_iter().any(|text| text.as_ref().to_lowercase().contains(&self.0))
+    }
 }
 
 #[cfg(test)]

@@ -16,13 +16,11 @@ pub fn prepare(kind: Kind, shape: Shape, bench: &Bench, dir: &Path, port: u16) -
     let Bench { options, backend, credentials, .. } = bench;
     let (file, arguments): (_, &[_]) = match kind {
         Kind::Relay => return Ok(vec!["relay".into(), port.to_string(), backend.to_string()]),
-        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge | Kind::WeftHeader | Kind::WeftUser => {
-            ("weft.yaml", &["up", "--config"])
-        }
         Kind::Haproxy | Kind::HaproxyCached => ("haproxy.cfg", &["-db", "-f"]),
         Kind::Nghttpx => ("nghttpx.conf", &["--conf"]),
         Kind::Nginx => ("nginx.conf", &["-e", "stderr", "-c"]),
         Kind::Envoy => ("envoy.yaml", &["--concurrency", "1", "--disable-hot-restart", "-l", "warn", "-c"]),
+        _ => ("weft.yaml", &["up", "--config"]),
     };
     let guarded = options.scenario.is_guarded();
     let marks = [
@@ -32,6 +30,7 @@ pub fn prepare(kind: Kind, shape: Shape, bench: &Bench, dir: &Path, port: u16) -
         ("#jwt", options.scenario == Scenario::Jwt),
         ("#cached", kind == Kind::HaproxyCached),
         ("#uncached", kind == Kind::Haproxy && options.scenario == Scenario::Jwt),
+        ("#logged", kind == Kind::WeftLogged),
         ("#user", kind == Kind::WeftUser),
     ];
     let mut text = template::read(file, &marks)?;

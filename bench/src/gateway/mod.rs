@@ -2,6 +2,7 @@
 
 pub mod backend;
 pub mod client;
+mod collector;
 mod config;
 mod credentials;
 mod jwt;
@@ -28,7 +29,8 @@ pub async fn compare(options: &Options) -> Result<()> {
 
     report::print_setup(options, &proxies, &cores);
     let credentials = Credentials::prepare(options, &cores).await?;
-    let bench = Bench { options, cores, credentials, backend: backend::start(options.scenario)? };
+    let (backend, collector) = (backend::start(options.scenario)?, collector::Collector::start()?);
+    let bench = Bench { options, cores, credentials, backend, collector };
     let mut failed = 0;
     for shape in options.shapes() {
         let mut rows: Vec<Row> = proxies.iter().map(|proxy| Row::new(proxy.kind)).collect();

@@ -15,6 +15,8 @@ pub enum Kind {
     Weft,
     WeftKeys,
     WeftLarge,
+    WeftTraced,
+    WeftLogged,
     WeftHeader,
     WeftUser,
     Haproxy,
@@ -27,11 +29,11 @@ pub enum Kind {
 
 impl Kind {
     pub fn is_weft(self) -> bool {
-        matches!(self, Self::Weft | Self::WeftKeys | Self::WeftLarge | Self::WeftHeader | Self::WeftUser)
+        !self.is_peer() && self != Self::Relay
     }
 
     pub fn is_peer(self) -> bool {
-        !self.is_weft() && self != Self::Relay
+        matches!(self, Self::Haproxy | Self::HaproxyCached | Self::Nghttpx | Self::Nginx | Self::Envoy)
     }
 
     /// Distinct API keys in the load.
@@ -53,7 +55,9 @@ impl Kind {
 
     fn runs_in(self, scenario: Scenario) -> bool {
         match self {
-            Self::WeftKeys | Self::WeftLarge => scenario == Scenario::Guarded,
+            Self::WeftKeys | Self::WeftLarge | Self::WeftTraced | Self::WeftLogged => {
+                scenario == Scenario::Guarded
+            }
             Self::WeftHeader | Self::WeftUser => scenario == Scenario::User,
             Self::Haproxy | Self::Envoy => scenario != Scenario::User,
             Self::HaproxyCached => scenario == Scenario::Jwt,
@@ -96,14 +100,12 @@ pub fn select(options: &Options) -> Result<Vec<Proxy>> {
 fn locate(kind: Kind, options: &Options) -> Result<PathBuf> {
     let debian = |package| program::debian(&kind.to_string(), package);
     match kind {
-        Kind::Weft | Kind::WeftKeys | Kind::WeftLarge | Kind::WeftHeader | Kind::WeftUser => {
-            program::weft(options.weft.as_deref())
-        }
         Kind::Haproxy | Kind::HaproxyCached => program::debian("haproxy", "haproxy"),
         Kind::Nghttpx => debian("nghttp2-proxy"),
         Kind::Nginx => debian("nginx"),
         Kind::Envoy => program::find("envoy").context("envoy is not on PATH"),
         Kind::Relay => Ok(env::current_exe()?),
+        _ => program::weft(options.weft.as_deref()),
     }
 }
 

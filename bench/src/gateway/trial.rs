@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
 use super::client::Client;
+use super::collector::Collector;
 use super::credentials::Credentials;
 use super::options::{Options, Scenario};
 use super::proxy::{Kind, Proxy};
@@ -25,6 +26,7 @@ pub struct Bench<'a> {
     pub cores: Cores,
     pub credentials: Option<Credentials>,
     pub backend: u16,
+    pub collector: Collector,
 }
 
 impl Bench<'_> {
@@ -36,9 +38,13 @@ impl Bench<'_> {
         let arguments = config::prepare(kind, shape, self, dir.path(), port)?;
         let cores = self.cores.for_server(if kind.is_weft() { self.options.workers } else { 1 });
 
-        let mut process = Process::start(&proxy.program, &arguments, &cores, &log)?;
+        let variables = self.collector.variables().into_iter().filter(|_| kind == Kind::WeftTraced);
+        let command = Vec::from_iter(variables.chain([proxy.program.display().to_string()]).chain(arguments));
+        let mut process = Process::start("env".as_ref(), &command, &cores, &log)?;
         let sample = self.measure(&mut process, kind, shape, port).await;
-        process.stop(sample).await.with_context(|| format!("{kind}, {shape}"))
+        let sample = process.stop(sample).await.with_context(|| format!("{kind}, {shape}"))?;
+        ensure!(self.collector.has_spans() || kind != Kind::WeftTraced, "{kind} sent no spans");
+        Ok(sample)
     }
 
     async fn measure(&self, process: &mut Process, kind: Kind, shape: Shape, port: u16) -> Result<Sample> {

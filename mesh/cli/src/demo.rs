@@ -35,6 +35,7 @@ pub(crate) fn router(version: &str) -> anyhow::Result<Router> {
         .register_encoded_file_descriptor_set(weft_proto::DESCRIPTORS)
         .with_service_name(GRPC_SERVICE);
     Ok(Server::builder()
+        .trace_fn(weft_client::server_span)
         .add_service(EchoServiceServer::new(Echo { version: version.to_owned() }))
         .add_service(reflection.build_v1()?)
         .add_service(tonic_health::server::health_reporter().1))

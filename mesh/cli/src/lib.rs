@@ -2,21 +2,19 @@
 
 mod commands;
 mod demo;
+mod otlp;
 mod output;
 mod settings;
 mod signals;
 mod up;
 
-use std::{io::IsTerminal, process::ExitCode, sync::Arc};
+use std::{process::ExitCode, sync::Arc};
 
-use anyhow::Context;
 use clap::Parser;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 use weft_gateway::Stage;
+use weft_server::telemetry::Telemetry;
 
-use crate::commands::Cli;
-
-const DEFAULT_LOG: &str = "error,weft=info";
+use crate::commands::{Cli, Refused};
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
@@ -26,31 +24,25 @@ pub fn main() -> ExitCode {
 /// Runs the command line, with these stages in the way of every call through the gateway.
 pub fn main_with(stages: Vec<Arc<dyn Stage>>) -> ExitCode {
     let cli = Cli::parse();
-    let run = || {
-        start_logging()?;
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        let result = runtime.block_on(cli.run(stages));
-        // A DNS look-up that hangs must not hold the exit past its deadline.
-        runtime.shutdown_background();
-        result
-    };
-    run().unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+    output::choose_json(cli.json);
+    run(cli, stages).unwrap_or_else(|error| {
+        if output::is_json() {
+            let code = Refused::kind_of(&error).map(weft_proto::ErrorKind::code);
+            eprintln!("{}", serde_json::json!({"error": format!("{error:#}"), "code": code}));
+        } else {
+            eprintln!("error: {error:#}");
+        }
         ExitCode::FAILURE
     })
 }
 
-fn start_logging() -> anyhow::Result<()> {
-    let filter = std::env::var("WEFT_LOG").ok().filter(|filter| !filter.is_empty());
-    let filter: Targets = filter
-        .as_deref()
-        .unwrap_or(DEFAULT_LOG)
-        .parse()
-        .context("WEFT_LOG is not a filter such as weft=debug")?;
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    tracing_subscriber::registry()
-        .with(filter)
-        .with(lines.with_ansi(std::io::stderr().is_terminal()))
-        .try_init()?;
-    Ok(())
+fn run(cli: Cli, stages: Vec<Arc<dyn Stage>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let provider = if cli.serves() { runtime.block_on(async { otlp::provider() })? } else { None };
+    let telemetry = Telemetry::start(provider).map_err(anyhow::Error::msg)?;
+    let result = runtime.block_on(cli.run(stages));
+    drop(telemetry);
+    // A DNS look-up that hangs must not hold the exit past its deadline.
+    runtime.shutdown_background();
+    result
 }

@@ -1,20 +1,70 @@
-//! What commands print.
+//! What commands print: words and tables for people, or with `--json` one value a line.
 
-use std::{fmt::Display, io::Write};
+use std::{
+    fmt::Display,
+    io::Write,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use comfy_table::{Table, presets};
+use serde_json::{Value, json};
 use weft_client::config::Quoted;
+pub(crate) use weft_console::json::of as json_of;
 
-/// Prints a line. Unlike `println!`, it does not panic when the reader has gone, as `head` does.
-pub(crate) fn say(text: impl Display) {
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn choose_json(is_json: bool) {
+    IS_JSON.store(is_json, Relaxed);
+}
+
+pub(crate) fn is_json() -> bool {
+    IS_JSON.load(Relaxed)
+}
+
+/// Prints a line in any mode. Unlike `println!`, it does not panic when the reader has gone, as `head` does.
+pub(crate) fn print(text: impl Display) {
     let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// Prints `text` for people, or `data` for scripts.
+pub(crate) fn tell(text: impl Display, data: impl FnOnce() -> Value) {
+    if is_json() { print(data()) } else { print(text) }
+}
+
+/// Says what was done.
+pub(crate) fn say(text: impl Display) {
+    value("message", text);
+}
+
+/// Prints a value alone, so that a shell can take it, or else under its name.
+pub(crate) fn value(name: &str, text: impl Display) {
+    tell(&text, || json!({name: text.to_string()}));
+}
+
+/// Prints text as it is, with no line end added, or else under its name.
+pub(crate) fn content(name: &str, text: &str) {
+    if is_json() { value(name, text) } else { drop(std::io::stdout().write_all(text.as_bytes())) }
+}
+
+/// Prints a table, or an array of the API's messages.
+pub(crate) fn list<T: prost::Name, const N: usize>(
+    header: [&str; N],
+    items: Vec<T>,
+    row: impl Fn(T) -> [String; N],
+) {
+    if is_json() { print(array(&items)) } else { table(header, items.into_iter().map(row)) }
+}
+
+pub(crate) fn array<T: prost::Name>(items: &[T]) -> Value {
+    items.iter().map(json_of).collect()
 }
 
 pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let mut table = Table::new();
+    let rows = rows.into_iter().map(|row| row.map(|cell| shown(&cell)));
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    say(table.trim_fmt());
+    print(table.trim_fmt());
 }
 
 /// In quotes if it would not stay on its line, or could steer the terminal.
@@ -25,6 +75,11 @@ pub(crate) fn shown(text: &str) -> String {
 /// To the second.
 pub(crate) fn time(time: prost_types::Timestamp) -> String {
     prost_types::Timestamp { nanos: 0, ..time }.to_string()
+}
+
+/// The words of an enum's value, without its prefix.
+pub(crate) fn words(name: &str, prefix: &str) -> String {
+    name.trim_start_matches(prefix).to_lowercase().replace('_', " ")
 }
 
 /// On standard error, so that a script still gets only the answer.

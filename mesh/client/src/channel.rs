@@ -16,7 +16,7 @@ use weft_wire::{Body, BodyError};
 
 use crate::{
     Mesh,
-    call::{Call, Origin, Reply, Target, Upstream},
+    call::{Call, Reply, Target, Upstream},
     follower::{Resolved, follow},
     transport::Endpoint,
 };
@@ -63,7 +63,7 @@ impl Channel {
     }
 
     async fn send(self, request: Request<Body>) -> Response<Reply> {
-        let mut call = Call::new(request, Origin::default());
+        let mut call = Call::in_current_span(request);
         call.default_authority(|_| self.0.authority.clone());
         let result = match self.resolved(&mut call).await {
             Ok(()) => self.0.upstream.send(&mut call).await,

@@ -33,3 +33,4 @@ pub use error::Error;
 pub use mesh::parse_mesh_addresses;
 pub use mesh::{Control, DEFAULT_MESH, Mesh, MeshBuilder};
 pub use registration::{Registered, Registration};
+pub use weft_wire::trace::server_span;

@@ -7,7 +7,7 @@ use tonic::{Request, Response, Status};
 use weft_proto::{
     ErrorKind,
     admin::{gateway_service_server::GatewayService, *},
-    page,
+    page_at,
 };
 use weft_server::control::Access;
 
@@ -27,20 +27,8 @@ impl GatewayService for Inspector {
         request: Request<ListRoutesRequest>,
     ) -> Result<Response<ListRoutesResponse>, Status> {
         let (request, table) = (request.get_ref(), self.0.load());
-        let mut learned: Vec<_> = table.learned.values().map(|learned| &learned.route.summary).collect();
-        learned.sort_by_key(|route| &route.name);
-        // The token is a position, since written routes are not in the order of their names.
-        let start: usize = request.page_token.parse().unwrap_or_default();
-        let all = table
-            .written
-            .all()
-            .iter()
-            .map(|written| &written.route.summary)
-            .chain(learned)
-            .skip(start)
-            .cloned();
-        let (routes, last) = page(all, request.page_size, |route| &route.name);
-        let next_page_token = if last.is_empty() { last } else { (start + routes.len()).to_string() };
+        let (routes, next_page_token) =
+            page_at(table.summaries().cloned(), request.page_size, &request.page_token)?;
         Ok(Response::new(ListRoutesResponse { routes, next_page_token }))
     }
 

@@ -6,7 +6,7 @@ mod filters;
 mod fixed_reply;
 mod forwarded;
 mod inspect;
-mod metrics;
+mod observe;
 mod paced;
 mod pipeline;
 mod planner;
@@ -25,7 +25,7 @@ use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 use weft_client::{Control, Mesh, transport::Transport};
-use weft_proto::admin::gateway_service_server::GatewayServiceServer;
+use weft_proto::admin::{Report, gateway_service_server::GatewayServiceServer};
 use weft_server::{
     DrainWatcher, Health,
     control::{Door, Port, Services},
@@ -37,13 +37,14 @@ use weft_wire::AddressGuard;
 use crate::{
     auth::Verifiers,
     inspect::Inspector,
-    metrics::Metrics,
+    observe::{Metrics, Reporter},
     planner::{Learners, Planner, Reload, Tools},
     quota::Limiter,
     routing::Table,
     settings::GatewaySettings,
 };
 pub use crate::{
+    observe::AccessLog,
     pipeline::Pipeline,
     stage::{Identity, Next, Stage},
 };
@@ -68,6 +69,8 @@ pub struct Surroundings {
     pub drain: DrainWatcher,
     /// Where it shares the counts of quotas with other gateways.
     pub redis: Option<RedisLink>,
+    /// Where it logs each call.
+    pub access_log: Option<AccessLog>,
     /// The program's own steps.
     pub stages: Vec<Arc<dyn Stage>>,
 }
@@ -75,6 +78,7 @@ pub struct Surroundings {
 /// A running gateway. Dropping it freezes the routes of its [`Pipeline`].
 pub struct Gateway {
     table: Arc<ArcSwap<Table>>,
+    metrics: Arc<Metrics>,
     is_complete: watch::Receiver<bool>,
     reloads: mpsc::Sender<Reload>,
     _planner: AbortOnDropHandle<()>,
@@ -88,8 +92,9 @@ impl Gateway {
         registry: &mut Registry,
     ) -> (Self, Pipeline) {
         let limiter = Limiter::new(around.redis);
-        let metrics = Metrics::new(settings.workers(), limiter.clone(), registry);
         let calls = Transport::new(settings.workers(), around.guard.clone(), around.tls.clone(), around.zone);
+        let calls = Arc::new(calls.metered());
+        let metrics = Metrics::new(settings.workers(), limiter.clone(), calls.clone(), registry);
         let ((learners, lessons), unrouted) =
             (Learners::new(around.guard, around.tls), metrics.route("(none)"));
         let Surroundings { mesh, users, is_on_loopback, .. } = around;
@@ -101,7 +106,7 @@ impl Gateway {
             verifiers,
             calls,
             learners,
-            metrics,
+            metrics: metrics.clone(),
             limiter,
             is_on_loopback,
         };
@@ -112,6 +117,7 @@ impl Gateway {
             table: table.clone(),
             own: Port::new(own, Door::Public, &around.drain, registry),
             unrouted,
+            access_log: around.access_log,
             trusted_proxies: settings.trusted_proxies.clone(),
             stages: Some(around.stages).filter(|stages| !stages.is_empty()).map(Arc::new),
         };
@@ -119,6 +125,7 @@ impl Gateway {
         (
             Self {
                 table,
+                metrics,
                 is_complete,
                 reloads,
                 _planner: AbortOnDropHandle::new(tokio::spawn(planner.run(reloaded))),
@@ -137,6 +144,12 @@ impl Gateway {
     /// Adds `GatewayService` to a port's services.
     pub fn serve(&self, services: Services) -> Services {
         services.grpc(GatewayServiceServer::new(Inspector(self.table.clone())), inspect::RULES)
+    }
+
+    /// Gives a function that says what the gateway has seen since it was last called. Its argument asks for the routes.
+    pub fn reports(&self) -> impl FnMut(bool) -> Report + Send + Sync + use<> {
+        let mut reporter = Reporter::new(self.metrics.clone(), self.table.clone());
+        move |wants_routes| reporter.report(wants_routes)
     }
 
     /// Waits until it knows the registry and has asked the backends there for their services.

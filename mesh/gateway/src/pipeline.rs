@@ -13,7 +13,6 @@ use futures_util::{
 };
 use http::{Request, Response};
 use tonic::Code;
-use tracing::Instrument;
 use weft_client::call::{Call, Origin, Reply};
 use weft_proto::{Error, ErrorKind};
 use weft_server::{
@@ -27,7 +26,7 @@ use crate::{
     Next, Stage,
     auth::Admission,
     fallback, forwarded,
-    metrics::{Observation, RouteStats},
+    observe::{AccessLog, Observation, RouteStats},
     routing::{Probe, Route, Table, keep_first_values, normalize},
     web::{self, Web},
 };
@@ -38,6 +37,7 @@ pub struct Pipeline {
     /// Health and reflection.
     pub(crate) own: Port,
     pub(crate) unrouted: Arc<RouteStats>,
+    pub(crate) access_log: Option<AccessLog>,
     pub(crate) trusted_proxies: Vec<Network>,
     pub(crate) stages: Option<Arc<Vec<Arc<dyn Stage>>>>,
 }
@@ -66,17 +66,14 @@ impl Handler for Pipeline {
         let mut call =
             Box::new(Call::new(request, Origin { lane: peer.lane, account: Some(peer.account.clone()) }));
         let origin = forwarded::clean(&mut call, peer, &self.trusted_proxies);
+        let sent = (call.head.method.clone(), call.head.uri.path_and_query().cloned());
         let (route, web) = match normal {
             Ok(()) if call.is_grpc => (self.table.load().find(Probe::of(&call.head)).cloned(), None),
             Ok(()) => web::route(&self.table.load(), &mut call),
             Err(error) => (Err(error), None),
         };
-        let observation = Observation::begin(
-            route.as_ref().map_or(&self.unrouted, |route| &route.stats),
-            peer.lane,
-            call.started,
-        );
-        let span = tracing::debug_span!("call", id = request_id::text(&call.id), path = call.head.uri.path());
+        let stats = (&**route.as_ref().map_or(&self.unrouted, |route| &route.stats), peer.lane);
+        let (mut observed, ids) = Observation::begin(call, sent, origin, stats, self.access_log.clone());
         let route = route.and_then(|route| match Network::any_holds(&route.denied_origins, origin) {
             true => Err(ErrorKind::Forbidden.because("this route takes no calls from this origin")),
             false => Ok(route),
@@ -85,28 +82,31 @@ impl Handler for Pipeline {
         let stages = self.stages.clone();
 
         let way = async move {
-            let mut response = if let Some(answer) = passage.web.as_ref().and_then(|web| web.preflight(&call))
+            let call = &mut *observed.call;
+            let mut response = if let Some(answer) = passage.web.as_ref().and_then(|web| web.preflight(call))
             {
                 answer
             } else {
-                passage.authenticate(&mut call, stages.is_some()).await;
+                passage.authenticate(call, stages.is_some()).await;
                 match &stages {
-                    Some(stages) => Next { stages, passage: &passage }.run(&mut call).await,
-                    None => passage.run(&mut call).await,
+                    Some(stages) => Next { stages, passage: &passage }.run(call).await,
+                    None => passage.run(call).await,
                 }
             };
+            response.headers_mut().insert(&request_id::HEADER, call.id.clone());
+            observed.reply(
+                &mut response,
+                passage.admission.as_ref().map(|admission| &*admission.identity().user),
+            );
             if let Some(admission) = passage.admission {
                 response.body_mut().cut_off(async move { admission.ended().await });
             }
-            response.headers_mut().insert(&request_id::HEADER, call.id.clone());
-            observation.note(response.extensions());
-            response.body_mut().on_end(move |ending| observation.end(ending));
             match passage.web {
-                Some(web) => Box::pin(web.translate_reply(&mut call, response)).await,
+                Some(web) => Box::pin(web.translate_reply(&mut observed.call, response)).await,
                 None => response,
             }
         };
-        Either::Right(way.instrument(span))
+        Either::Right(ids.scope(way))
     }
 }
 
@@ -135,7 +135,7 @@ impl Passage {
         };
         keep_first_values(route.matched_headers.iter(), &mut call.head.headers);
         let ticket = route.quotas.admit(call, self.origin).await;
-        let refusal = match (ticket.as_ref().and_then(|ticket| ticket.refusal()), &self.web) {
+        let refusal = match (ticket.as_ref().and_then(|ticket| route.quotas.refusal(ticket)), &self.web) {
             (None, Some(web)) => Box::pin(web.translate_request(call)).await.err(),
             (refusal, _) => refusal,
         };

@@ -69,6 +69,9 @@ impl UserRelay {
             login.set_sensitive(true);
             request = request.header(relay::AUTHORIZATION, login);
         }
+        if let Some(parent) = call.trace {
+            request = request.header(&weft_wire::trace::PARENT, parent.header());
+        }
         if !self.is_on_loopback {
             request = request.header(relay::EXPOSED, HeaderValue::from_static("1"));
         }

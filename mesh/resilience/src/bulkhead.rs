@@ -24,6 +24,7 @@ pub struct Bulkhead(Arc<Mutex<Places>>);
 struct Places {
     config: BulkheadConfig,
     running: u32,
+    peak: u32,
     /// By ticket.
     queue: BTreeMap<u64, oneshot::Sender<()>>,
     next_ticket: u64,
@@ -50,7 +51,13 @@ impl Places {
 impl Bulkhead {
     /// An empty bulkhead.
     pub fn new(config: BulkheadConfig) -> Self {
-        Self(Arc::new(Mutex::new(Places { config, running: 0, queue: BTreeMap::new(), next_ticket: 0 })))
+        Self(Arc::new(Mutex::new(Places {
+            config,
+            running: 0,
+            peak: 0,
+            queue: BTreeMap::new(),
+            next_ticket: 0,
+        })))
     }
 
     /// Changes its size. What runs or waits already is not turned out.
@@ -64,6 +71,17 @@ impl Bulkhead {
     pub fn usage(&self) -> (u32, usize) {
         let places = self.0.lock();
         (places.running, places.queue.len())
+    }
+
+    /// How many operations may run at once.
+    pub fn capacity(&self) -> u32 {
+        self.0.lock().config.max_concurrent
+    }
+
+    /// The most operations that have run at once since this was last asked.
+    pub fn take_peak(&self) -> u32 {
+        let places = &mut *self.0.lock();
+        std::mem::replace(&mut places.peak, places.running).max(places.running)
     }
 
     /// Waits for a place, unless the queue is full too.
@@ -82,6 +100,7 @@ impl Bulkhead {
                 return Err(Refusal::BulkheadFull);
             };
             places.next_ticket += 1;
+            places.peak = places.peak.max(places.running);
             (BulkheadPermit { bulkhead: self.clone(), ticket }, turn)
         };
         if let Some(turn) = turn {

@@ -30,7 +30,7 @@ mod vitals;
 use std::time::Duration;
 
 pub use balancer::{Balancer, Member};
-pub use breaker::{Breaker, BreakerConfig, BreakerPermit, BreakerSet, BreakerState};
+pub use breaker::{Breaker, BreakerChange, BreakerConfig, BreakerPermit, BreakerSet, BreakerState};
 pub use bulkhead::{Bulkhead, BulkheadConfig, BulkheadPermit};
 pub use fallback::Fallback;
 pub use layer::{Guard, Guarded};

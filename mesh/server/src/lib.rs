@@ -6,6 +6,7 @@ mod health;
 mod limits;
 pub mod listener;
 mod network;
+pub mod telemetry;
 mod workers;
 
 pub use drain::{DrainTrigger, DrainWatcher, drain};

@@ -10,6 +10,7 @@ mod refusal;
 pub mod request_id;
 mod socket;
 mod stream;
+pub mod trace;
 
 pub use account::{Account, Accounts, Charge};
 pub use address::{Address, AddressError, AddressGuard};

@@ -10,7 +10,7 @@ use weft_proto::{
     parse_name,
 };
 use weft_server::control::{Authenticator, Identity, KnownServices, Services};
-use weft_store::{Key, Ledger, Store, StoreError, Tables, Transaction};
+use weft_store::{Database, Key, Ledger, Store, StoreError, Tables, Transaction};
 
 use crate::{DeclaredTokens, backup, grpc};
 
@@ -88,8 +88,12 @@ pub(crate) fn check(token: Token) -> Result<Token, String> {
 
 impl Tokens {
     /// Loads the stored tokens, and follows them from then on.
-    pub async fn open(store: &Store, declared: &DeclaredTokens) -> Result<Self, StoreError> {
-        let stored = Ledger::open(store.open("admin", &[]).await?, "tokens").await?;
+    pub(crate) async fn open(
+        store: &Store,
+        database: Database,
+        declared: &DeclaredTokens,
+    ) -> Result<Self, StoreError> {
+        let stored = Ledger::open(database, "tokens").await?;
         Ok(Self { stored: Arc::new(stored), tables: backup::tables(store), declared: declared.0.clone() })
     }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status};
 use weft_proto::{
-    Encoded, Error, ErrorKind,
+    Encoded, Error, ErrorKind, Search,
     admin::TokenKind,
     config::{encoded::config_service_server::ConfigService, *},
     page,
@@ -14,7 +14,9 @@ use weft_server::control::{Access, Caller};
 
 use crate::{
     access::Rights,
+    applications,
     catalog::Catalog,
+    hidden,
     query::{self, Asked},
     records::{DOCUMENTS, PINS},
     reply::{Read, Shape, marked},
@@ -32,6 +34,7 @@ pub(crate) const RULES: &[(&str, Access)] = &[
     ("GetFile", OWN_CONFIG),
     ("Encrypt", Access::AdminOr(&[TokenKind::Service])),
     ("Decrypt", Access::ADMIN),
+    ("ListApplications", Access::ADMIN),
     ("ListWatchers", Access::ADMIN),
     ("GetStatus", Access::ADMIN),
     ("Publish", Access::ADMIN),
@@ -89,9 +92,14 @@ impl ConfigService for Face {
             with_origins,
             keep_encrypted,
             keep_placeholders,
+            hide_secrets,
         } = request;
-        let asked = Asked::by(&caller, application, profiles.join(","), label);
-        let read = Read { asked, shape: Shape::Message { with_origins }, keep_encrypted, keep_placeholders };
+        let read = Read {
+            asked: Asked::by(&caller, application, profiles.join(","), label),
+            shape: Shape::Message { with_origins, hides_secrets: hide_secrets },
+            keep_encrypted: keep_encrypted || hide_secrets,
+            keep_placeholders: keep_placeholders || hide_secrets,
+        };
         let body = self.catalog.read(&read).await?.body.clone();
         Ok(Response::new(marked(body, self.catalog.is_stale())))
     }
@@ -105,7 +113,12 @@ impl ConfigService for Face {
             request.profiles.join(","),
             request.label.clone(),
         );
-        let read = Read { asked, shape: Shape::Message { with_origins }, keep_encrypted, keep_placeholders };
+        let read = Read {
+            asked,
+            shape: Shape::Message { with_origins, hides_secrets: false },
+            keep_encrypted,
+            keep_placeholders,
+        };
         let versions = self.roster.open(self.topics.join(read).await?, &request, caller.address)?;
         let catalog = self.catalog.clone();
         Ok(Response::new(versions.map(move |version| Ok(marked(version.0, catalog.is_stale()))).boxed()))
@@ -117,6 +130,19 @@ impl ConfigService for Face {
         let asked = Asked::by(&caller, application, profiles.join(","), label);
         let read = Read { asked, shape: Shape::File(path), keep_encrypted: false, keep_placeholders };
         Ok(Response::new(GetFileResponse { content: self.catalog.read(&read).await?.body.to_vec() }))
+    }
+
+    async fn list_applications(
+        &self,
+        request: Request<ListApplicationsRequest>,
+    ) -> Reply<ListApplicationsResponse> {
+        let (caller, ListApplicationsRequest { page_size, page_token, search }) = open(request)?;
+        let shared = Asked::by(&caller, query::SHARED.to_owned(), String::new(), String::new());
+        let (all, search) =
+            (applications::list(&self.catalog.layers(&shared, None).await?.1), Search::new(&search));
+        let found = all.into_iter().filter(|found| found.name > page_token && search.finds([&found.name]));
+        let (applications, next_page_token) = page(found, page_size, |application| &application.name);
+        Ok(Response::new(ListApplicationsResponse { applications, next_page_token }))
     }
 
     async fn list_watchers(&self, request: Request<ListWatchersRequest>) -> Reply<ListWatchersResponse> {
@@ -217,13 +243,16 @@ impl ConfigService for Face {
     }
 
     async fn diff(&self, request: Request<DiffRequest>) -> Reply<DiffResponse> {
-        let DiffRequest { name, from_version, to_version } = request.into_inner();
+        let DiffRequest { name, from_version, to_version, hide_secrets } = request.into_inner();
         let (to, new) = self.catalog.published.get(&name, to_version).await?;
         let from = if from_version == 0 { to.version - 1 } else { from_version };
         let old =
             if from == 0 { Default::default() } else { self.catalog.published.get(&name, from).await?.1 };
         let compare = move || {
-            let (old, new) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(&new));
+            let (old, new) = match hide_secrets {
+                true => hidden::comparable(&to.name, &old, &new),
+                false => (String::from_utf8_lossy(&old).into(), String::from_utf8_lossy(&new).into()),
+            };
             let diff = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*old, &*new);
             diff.unified_diff()
                 .header(&format!("{}@{from}", to.name), &format!("{}@{}", to.name, to.version))

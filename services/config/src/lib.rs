@@ -1,12 +1,14 @@
 //! Weft's config service. `catalog.rs` has the way of a read.
 
 mod access;
+mod applications;
 mod backup;
 mod cache;
 mod catalog;
 mod changes;
 mod format;
 mod grpc;
+mod hidden;
 mod merge;
 mod metrics;
 mod plain;

@@ -9,7 +9,7 @@ use weft_proto::{
     config::{GetConfigResponse, Origin},
 };
 
-use crate::{catalog::Choice, format::Format, merge::Merged, query::Asked, spring::render};
+use crate::{catalog::Choice, format::Format, hidden, merge::Merged, query::Asked, spring::render};
 
 /// Everything that a reply depends on, besides the sources.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ pub(crate) struct Read {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Shape {
     /// A `GetConfigResponse`.
-    Message { with_origins: bool },
+    Message { with_origins: bool, hides_secrets: bool },
     /// Spring's list of sources.
     Environment { with_origins: bool },
     /// One merged file.
@@ -75,7 +75,12 @@ pub(crate) fn make(read: &Read, choice: &Choice, cipher: Option<&Cipher>) -> Res
         values.resolve()?;
     }
     let mut body = match read.shape {
-        Shape::Message { with_origins } => {
+        Shape::Message { with_origins, hides_secrets } => {
+            for ((_, property), value) in merged.0.iter().zip(values.0.values_mut()).filter(|_| hides_secrets)
+            {
+                value.text = hidden::shown(&property.key, &property.text, property.kind);
+                value.is_secret = value.text != *property.text;
+            }
             let origins = merged.0.iter().zip(values.0.values()).filter(|_| with_origins).map(
                 |((from, property), value)| {
                     let (source, file) = (from.source.into(), from.file.path.to_string());

@@ -88,7 +88,7 @@ impl Secrets {
             time::sleep(POLL).await;
             let result = self.reload();
             if let (Err(error), false) = (&result, was_failing) {
-                tracing::error!("kept the last good keys: {error}");
+                tracing::error!(%error, "kept the last good keys");
             }
             was_failing = result.is_err();
         }

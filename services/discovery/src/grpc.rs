@@ -1,6 +1,6 @@
 //! The registry's gRPC face.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream::BoxStream};
 use tonic::{Request, Response, Status};
@@ -11,11 +11,12 @@ use weft_proto::{
     page,
 };
 use weft_server::control::{Access, Caller};
-use weft_store::{Key, View};
+use weft_store::Key;
 
 use crate::{
+    listing,
     policies::still_forced,
-    record::{self, CLAIMS, FORCED, INSTANCES, Record, instance_key},
+    record::{self, FORCED, instance_key},
     registry::Registry,
     watch::Watches,
 };
@@ -52,25 +53,6 @@ fn own_instance<T>(request: &Request<T>, service: &str, id: &str) -> Result<Key,
     let service = service_name(service)?;
     Caller::of(request)?.must_speak_for(&service)?;
     Ok(instance_key(&service, id))
-}
-
-fn summary(view: &View<Record>, service: &str) -> ServiceSummary {
-    let instances = || record::instances(view, service, "");
-    let versions: BTreeSet<_> =
-        instances().map(|instance| &instance.version).filter(|version| !version.is_empty()).collect();
-    ServiceSummary {
-        name: service.to_owned(),
-        instance_count: instances().count() as u32,
-        serving_count: instances().filter(|instance| instance.status() == InstanceStatus::Serving).count()
-            as u32,
-        versions: versions.into_iter().cloned().collect(),
-        exposed: instances().any(|instance| instance.exposed),
-        grpc_services: view
-            .get(&Key::new(CLAIMS, service))
-            .and_then(|record| record.claims.clone())
-            .unwrap_or_default()
-            .names,
-    }
 }
 
 #[tonic::async_trait]
@@ -111,25 +93,17 @@ impl DiscoveryService for Face {
     }
 
     async fn list_services(&self, request: Request<ListServicesRequest>) -> Reply<ListServicesResponse> {
-        let (request, view) = (request.get_ref(), self.registry.ledger.read());
-        let summaries = view.groups(INSTANCES, &request.page_token).map(|service| summary(&view, service));
-        let (services, next_page_token) = page(summaries, request.page_size, |service| &service.name);
-        Ok(Response::new(ListServicesResponse {
-            services,
-            next_page_token,
-            stale: self.registry.ledger.is_stale(),
-        }))
+        let ledger = &self.registry.ledger;
+        let page = listing::services(&ledger.read(), request.get_ref());
+        Ok(Response::new(ListServicesResponse { stale: ledger.is_stale(), ..page }))
     }
 
     async fn list_instances(&self, request: Request<ListInstancesRequest>) -> Reply<ListInstancesResponse> {
-        let (request, view) = (request.get_ref(), self.registry.ledger.read());
-        let all = record::instances(&view, &service_name(&request.service)?, &request.page_token).cloned();
-        let (instances, next_page_token) = page(all, request.page_size, |instance| &instance.id);
-        Ok(Response::new(ListInstancesResponse {
-            instances,
-            next_page_token,
-            stale: self.registry.ledger.is_stale(),
-        }))
+        let (request, ledger) = (request.get_ref(), &self.registry.ledger);
+        let service =
+            Some(&*request.service).filter(|service| !service.is_empty()).map(service_name).transpose()?;
+        let page = listing::instances(&ledger.read(), service.as_deref(), request);
+        Ok(Response::new(ListInstancesResponse { stale: ledger.is_stale(), ..page }))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
@@ -144,12 +118,13 @@ impl DiscoveryService for Face {
     ) -> Reply<SetOutOfServiceResponse> {
         let SetOutOfServiceRequest { service, id, out_of_service, reason } = request.get_ref().clone();
         self.registry
-            .set_out_of_service(service_name(&service)?, id.clone(), out_of_service.then_some(reason))
+            .set_out_of_service(service_name(&service)?, id.clone(), out_of_service.then(|| reason.clone()))
             .await?;
         tracing::info!(
             service,
             id,
             out_of_service,
+            reason = Some(&*reason).filter(|reason| !reason.is_empty()),
             by = Caller::of(&request)?.name(),
             "an operator changed an instance"
         );

@@ -240,7 +240,8 @@ async fn tick(registry: &Registry, seen: &Batch) -> Result<(), Box<dyn std::erro
     for key in registry.remove(expired.collect()).await? {
         registry.leases.expired.inc();
         let service = key.group.trim_start_matches(record::INSTANCES);
-        tracing::warn!(service, id = key.name, "removed an instance whose lease ran out");
+        let cause = "it stopped renewing, and did not deregister";
+        tracing::warn!(service, id = key.name, cause, "removed an instance whose lease ran out");
     }
     Ok(registry.leases.forget_before(clock).await?)
 }

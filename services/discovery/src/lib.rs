@@ -6,6 +6,7 @@ mod eureka;
 mod grpc;
 mod kubernetes;
 mod leases;
+mod listing;
 mod metrics;
 mod policies;
 mod probe;

@@ -101,15 +101,13 @@ async fn keep_checking(registry: Arc<Registry>, transport: Arc<Transport>, entry
         if stored != Some(health) {
             interval = FIRST_INTERVAL;
             let reason = verdict.err().unwrap_or_default();
-            if registry.set_health(&entry, health, reason.clone()).await.is_ok()
-                && stored == Some(InstanceStatus::Serving)
-            {
-                tracing::warn!(
-                    service = entry.instance.service,
-                    id = key.name,
-                    reason,
-                    "an instance is unhealthy"
-                );
+            let (service, id) = (&*entry.instance.service, &*key.name);
+            match registry.set_health(&entry, health, reason.clone()).await.map(|()| stored) {
+                Ok(Some(InstanceStatus::Serving)) => {
+                    tracing::warn!(service, id, reason, "an instance is unhealthy")
+                }
+                Ok(Some(InstanceStatus::Unhealthy)) => tracing::info!(service, id, "an instance is healthy"),
+                _ => {}
             }
         }
         interval = if health == InstanceStatus::Serving { INTERVAL } else { (interval * 2).min(INTERVAL) };

@@ -4,13 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::BoxStream};
 use tokio::time;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Status, Streaming, codegen::http::HeaderMap};
 use weft_proto::{
     Error, ErrorKind,
     admin::TokenKind,
     queue::{delay_queue_service_server::DelayQueueService, *},
 };
 use weft_server::control::{Access, Caller};
+use weft_wire::trace::{self, TraceParent};
 
 use crate::{
     consume,
@@ -57,6 +58,12 @@ struct Topics {
 
 fn open<T>(request: Request<T>) -> Result<(Topics, T), Error> {
     Ok((Topics { caller: Caller::of(&request)?.clone(), last: None }, request.into_inner()))
+}
+
+/// The `traceparent` and `tracestate` of a call.
+fn trace_of(headers: &HeaderMap) -> Option<(String, String)> {
+    let state = Some(trace::state_of(headers)).filter(|state| state.len() <= job::MAX_TRACESTATE_BYTES);
+    Some((TraceParent::of(headers)?.header().to_str().ok()?.to_owned(), state.unwrap_or_default().to_owned()))
 }
 
 fn check_length(field: &str, length: usize) -> Result<(), Error> {
@@ -122,8 +129,13 @@ impl DelayQueueService for Face {
     type ConsumeStream = BoxStream<'static, Result<ConsumeResponse, Status>>;
 
     async fn push(&self, request: Request<PushRequest>) -> Reply<PushResponse> {
-        let (mut topics, PushRequest { jobs }) = open(request)?;
+        let trace = trace_of(request.metadata().as_ref());
+        let (mut topics, PushRequest { mut jobs }) = open(request)?;
         check_length("jobs", jobs.len())?;
+        if let Some(trace) = trace {
+            let unplaced = jobs.iter_mut().filter(|job| job.traceparent.is_empty());
+            unplaced.for_each(|job| (job.traceparent, job.tracestate) = trace.clone());
+        }
         let check = |(index, job): (usize, NewJob)| match topics.check(&job.topic) {
             Ok(topic) => Ok((topic, job)),
             Err(error) if error.kind == ErrorKind::BadRequest => Err(bad(format!("jobs[{index}].{error}"))),
@@ -227,10 +239,13 @@ impl DelayQueueService for Face {
     }
 
     async fn stats(&self, request: Request<StatsRequest>) -> Reply<StatsResponse> {
-        let (mut checker, StatsRequest { topic, page_size, page_token }) = open(request)?;
+        let (mut checker, StatsRequest { topic, page_size, page_token, search }) = open(request)?;
+        let search = weft_proto::Search::new(&search);
         let mut names =
             if topic.is_empty() { self.0.topic_names().await? } else { vec![checker.check(&topic)?] };
-        names.retain(|name| **name > *page_token && checker.caller.may_use_topic(name));
+        names.retain(|name| {
+            **name > *page_token && checker.caller.may_use_topic(name) && search.finds([&**name])
+        });
         let (size, mut topics) = (weft_proto::page_size(page_size), Vec::new());
         for name in names.iter().take(size) {
             topics.push(self.0.stats(name).await?);

@@ -9,6 +9,7 @@ use weft_proto::{
     Error,
     queue::{Job, JobState, NewJob, job, new_job},
 };
+use weft_wire::trace::TraceParent;
 
 use crate::{
     name::{Receipt, bad, job_id},
@@ -22,6 +23,7 @@ const DEFAULT_TTR: Micros = 30 * SECOND;
 const MIN_TTR: Micros = 10_000;
 const MAX_TTR: Micros = 7 * DAY;
 const DEFAULT_RETRIES: i32 = 3;
+pub(crate) const MAX_TRACESTATE_BYTES: usize = 512;
 const MAX_RETRIES: i32 = 10_000;
 pub(crate) const MAX_BODY_BYTES: usize = 1 << 20;
 
@@ -38,6 +40,10 @@ pub(crate) struct Header {
     is_binary: bool,
     #[prost(uint32, tag = "5")]
     pub(crate) body_bytes: u32,
+    #[prost(string, tag = "6")]
+    traceparent: String,
+    #[prost(string, tag = "7")]
+    tracestate: String,
 }
 
 /// This process's clock, which decides nothing about when a job is due.
@@ -115,8 +121,15 @@ pub(crate) fn insertion(
     if body.len() > MAX_BODY_BYTES {
         return Err(bad(format!("body: at most 1 MiB, not {} bytes", body.len())));
     }
-    let header =
-        Header { retries, delay, created: now, is_binary, body_bytes: body.len() as u32 }.encode_to_vec();
+    // A trace is no reason to refuse a job.
+    let parent = TraceParent::parse(job.traceparent.as_bytes());
+    let traceparent =
+        parent.and_then(|parent| Some(parent.header().to_str().ok()?.to_owned())).unwrap_or_default();
+    let keeps_state = parent.is_some() && job.tracestate.len() <= MAX_TRACESTATE_BYTES;
+    let (tracestate, body_bytes) =
+        (if keeps_state { job.tracestate } else { String::new() }, body.len() as u32);
+    let header = Header { retries, delay, created: now, is_binary, body_bytes, traceparent, tracestate }
+        .encode_to_vec();
     Ok(Insertion { id, due, ttr: ttr(job.ttr)?.unwrap_or(DEFAULT_TTR), header, body })
 }
 
@@ -152,6 +165,8 @@ impl Stored {
             ttr: Some(prost_types::Duration { seconds, nanos }),
             create_time: Some(timestamp(header.created)),
             reason: self.reason,
+            traceparent: header.traceparent,
+            tracestate: header.tracestate,
         }
     }
 

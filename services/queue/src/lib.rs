@@ -14,6 +14,7 @@
 //! ```
 
 mod backoff;
+mod census;
 mod consume;
 mod dispatch;
 mod engine;
@@ -69,7 +70,7 @@ impl From<StoreError> for StartError {
 /// The running queue. Dropping it turns the waiting consumers away.
 pub struct DelayQueue {
     engine: Arc<Engine>,
-    _announcements: AbortOnDropHandle<()>,
+    _tasks: [AbortOnDropHandle<()>; 2],
     /// Holds the data folder, for a queue inside an application.
     _store: Option<Store>,
 }
@@ -127,8 +128,13 @@ impl DelayQueue {
             };
         let storage = storage.map_err(|failure| StartError::Refused(format!("queue.store: {failure}")))?;
         let engine = Engine::new(storage, settings.clone(), Metrics::new(metrics));
-        let announcements = AbortOnDropHandle::new(tokio::spawn(dispatch::exchange(engine.clone())));
-        Ok(Self { engine, _announcements: announcements, _store: None })
+        let census = Arc::new(census::Census::default());
+        metrics.sub_registry_with_prefix("queue").register_collector(Box::new(census.clone()));
+        let tasks = [
+            tokio::spawn(dispatch::exchange(engine.clone())),
+            tokio::spawn(census.run(Arc::downgrade(&engine))),
+        ];
+        Ok(Self { engine, _tasks: tasks.map(AbortOnDropHandle::new), _store: None })
     }
 
     /// Adds `DelayQueueService` and `QueueBackupService` to a port's services.

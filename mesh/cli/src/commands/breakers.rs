@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use weft_proto::{discovery::*, units::parse_duration};
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{say, table, time};
+use crate::output::{list, say, time};
 
 #[derive(Args)]
 pub(super) struct Breakers {
@@ -56,7 +56,7 @@ impl Breakers {
                         .await?;
                     Ok(page.map(|page| (page.breakers, page.next_page_token)))
                 });
-                table(["SERVICE", "METHOD", "FORCED", "UNTIL"], breakers.await?.into_iter().map(row));
+                list(["SERVICE", "METHOD", "FORCED", "UNTIL"], breakers.await?, row);
                 return Ok(());
             }
         };
@@ -81,7 +81,7 @@ fn word(state: ForcedState) -> &'static str {
     }
 }
 
-fn row(breaker: ForcedBreaker) -> [String; 4] {
+pub(super) fn row(breaker: ForcedBreaker) -> [String; 4] {
     let (state, until) =
         (word(breaker.state()).to_owned(), breaker.expire_time.map_or("further notice".to_owned(), time));
     [breaker.service, if breaker.method.is_empty() { "all".to_owned() } else { breaker.method }, state, until]

@@ -11,7 +11,7 @@ use clap::{Args, Subcommand};
 use weft_keys::{KeyKind, KeyRing};
 
 use crate::{
-    output::{say, table},
+    output::{is_json, print, say, table, value},
     settings::Settings,
 };
 
@@ -67,11 +67,15 @@ impl Keys {
                 let rows = ring.keys().iter().map(|key| {
                     [key.id.clone(), lower(format!("{:?}", key.kind)), lower(format!("{:?}", key.state))]
                 });
-                table(["ID", "KIND", "STATE"], rows);
+                let object = |[id, kind, state]: [String; 3]| serde_json::json!({"id": id, "kind": kind, "state": state});
+                match is_json() {
+                    true => print(rows.map(object).collect::<serde_json::Value>()),
+                    false => table(["ID", "KIND", "STATE"], rows),
+                }
             }
             Action::Add { pair } => {
                 let kind = if pair { KeyKind::Pair } else { KeyKind::Shared };
-                say(edit(&path, |ring| Ok(ring.add(kind).id.clone()))?);
+                value("id", edit(&path, |ring| Ok(ring.add(kind).id.clone()))?);
             }
             Action::Activate { id } => {
                 edit(&path, |ring| Ok(ring.activate(&id)?))?;
@@ -89,7 +93,7 @@ impl Keys {
                     public.active().is_ok(),
                     "the active key is no pair: run `weft keys add --pair`, and activate that key"
                 );
-                say(public.to_json());
+                print(public.to_json());
             }
         }
         Ok(())

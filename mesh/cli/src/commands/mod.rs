@@ -4,33 +4,35 @@ mod backup;
 mod breakers;
 mod config;
 mod demo;
+mod events;
 mod instance;
 pub(crate) mod keys;
 mod make_secrets;
 mod protos;
 mod queue;
 mod register;
+mod remote;
 mod routes;
 mod run;
 mod services;
+mod status;
 mod tokens;
 mod users;
 mod xds_bootstrap;
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::anyhow;
-use clap::{Args, Parser, Subcommand};
-use tonic::{Response, Status};
-use weft_client::{DEFAULT_MESH, Mesh};
+use clap::{CommandFactory, Parser, Subcommand};
 use weft_gateway::Stage;
-use weft_proto::ErrorKind;
-use weft_tls::{ClientFiles, Connector};
 
-use crate::{output::say, settings::Settings, up::Up};
+pub(crate) use self::remote::{Refused, Remote};
+use crate::{
+    output::{content, say},
+    settings::Settings,
+    up::Up,
+};
 
 const PAGE_SIZE: i32 = 1000;
-const REQUEST_TIME: Duration = Duration::from_secs(15);
 const AFTER_HELP: &str = "Commands send the token in WEFT_TOKEN, if it is set.\n\
     For TLS they read the PEM files in WEFT_TLS_CA, WEFT_TLS_CERT and WEFT_TLS_KEY.";
 
@@ -42,6 +44,9 @@ pub(crate) struct Cli {
     command: Command,
     #[command(flatten)]
     remote: Remote,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
 }
 
 #[derive(Subcommand)]
@@ -54,6 +59,10 @@ enum Command {
         #[arg(default_value = "weft.yaml")]
         file: PathBuf,
     },
+    /// Show the mesh at a glance, and what is wrong with it
+    Status,
+    /// List what has happened in the mesh lately, and why
+    Events(events::Events),
     /// Hold a registration until stopped
     Register(register::Register),
     /// Run a server, and hold its registration for as long as it runs
@@ -94,20 +103,20 @@ enum Command {
     MakeSecrets(make_secrets::MakeSecrets),
     /// Run the demo's echo service alone
     Demo(demo::Demo),
-}
-
-/// A running mesh.
-#[derive(Args)]
-pub(crate) struct Remote {
-    /// Where the mesh listens: HOST:PORT or https://HOST:PORT, or several between commas
-    #[arg(long, global = true, env = "WEFT_MESH", value_name = "ADDR", default_value = DEFAULT_MESH)]
-    mesh: String,
-    /// Nothing means the files that the environment names.
-    #[arg(skip)]
-    tls: Option<Connector>,
+    /// Print a shell's completions, as for `source <(weft completions bash)`
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Cli {
+    /// Whether the command serves calls, and so has something to trace.
+    pub(crate) fn serves(&self) -> bool {
+        matches!(self.command, Command::Up(_) | Command::Demo(_))
+    }
+
     pub(crate) async fn run(self, stages: Vec<Arc<dyn Stage>>) -> anyhow::Result<ExitCode> {
         let remote = &self.remote;
         match self.command {
@@ -116,6 +125,8 @@ impl Cli {
                 Settings::load(&file)?;
                 say(format_args!("{} is valid.", file.display()));
             }
+            Command::Status => status::run(remote).await?,
+            Command::Events(events) => events.run(remote).await?,
             Command::Register(register) => register.run(remote).await?,
             Command::Run(run) => return run.run(remote).await,
             Command::Services(services) => services.run(remote).await?,
@@ -132,77 +143,12 @@ impl Cli {
             Command::Protos { folder } => protos::write(&folder)?,
             Command::MakeSecrets(secrets) => secrets.run().await?,
             Command::Demo(demo) => demo.run().await?,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "weft", &mut script);
+                content("script", &String::from_utf8_lossy(&script));
+            }
         }
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-impl Remote {
-    pub(crate) fn connect(&self) -> anyhow::Result<Mesh> {
-        self.connect_with(&std::env::var("WEFT_TOKEN").unwrap_or_default())
-    }
-
-    fn connect_with(&self, token: &str) -> anyhow::Result<Mesh> {
-        let tls = self.tls.clone().map_or_else(|| Connector::new(&ClientFiles::from_env()), Ok);
-        let tls = tls.map_err(|cause| anyhow!("WEFT_TLS_CA, WEFT_TLS_CERT or WEFT_TLS_KEY: {cause}"))?;
-        Ok(Mesh::at(&self.mesh).token(token).connector(tls).build()?)
-    }
-
-    pub(crate) fn is_named(&self) -> bool {
-        self.mesh != DEFAULT_MESH
-    }
-
-    pub(crate) fn with_tls(&self, tls: &Connector) -> Self {
-        Self { mesh: self.mesh.clone(), tls: Some(tls.clone()) }
-    }
-
-    /// Reads a whole list. `page` takes a page token, and gives the items with the next token.
-    async fn pages<T>(
-        &self,
-        mut page: impl AsyncFnMut(String) -> Result<Response<(Vec<T>, String)>, Status>,
-    ) -> anyhow::Result<Vec<T>> {
-        let (mut all, mut token) = (Vec::new(), String::new());
-        loop {
-            let items;
-            (items, token) = self.ask(page(token)).await?;
-            all.extend(items);
-            if token.is_empty() {
-                return Ok(all);
-            }
-        }
-    }
-
-    /// Waits for a call to the mesh, and puts its failure in words for a terminal.
-    async fn ask<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> anyhow::Result<T> {
-        self.ask_waiting(Duration::ZERO, call).await
-    }
-
-    /// For a call that the mesh may hold for `wait`.
-    async fn ask_waiting<T>(
-        &self,
-        wait: Duration,
-        call: impl Future<Output = Result<Response<T>, Status>>,
-    ) -> anyhow::Result<T> {
-        let mesh = &self.mesh;
-        let reply = tokio::time::timeout(wait + REQUEST_TIME, call)
-            .await
-            .map_err(|_| anyhow!("the mesh at {mesh} does not answer"))?;
-        reply.map(Response::into_inner).map_err(|status| match ErrorKind::of(&status) {
-            Some(ErrorKind::NoRoute) => {
-                anyhow!("the process at {mesh} does not run the role for this: name another with --mesh")
-            }
-            Some(ErrorKind::BackendFailed) if status.message().contains("TLS: ") => anyhow!(
-                "the mesh at {mesh}: {}. Check the address, WEFT_TLS_CA, WEFT_TLS_CERT and WEFT_TLS_KEY",
-                status.message()
-            ),
-            Some(ErrorKind::BackendFailed) | None => {
-                anyhow!(
-                    "no mesh answers at {mesh} ({}). Start one with `weft up`, or name it with --mesh \
-                     (with https:// if it serves TLS)",
-                    status.message()
-                )
-            }
-            Some(kind) => anyhow!("{} ({})", status.message(), kind.code()),
-        })
     }
 }

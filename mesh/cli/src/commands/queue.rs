@@ -16,7 +16,7 @@ use weft_proto::{
 };
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{say, shown, table, time};
+use crate::output::{json_of, list, print, say, shown, tell, time, words};
 
 /// More than the queue takes, so that it can say what its limit is.
 const MAX_INPUT_BYTES: u64 = 2 << 20;
@@ -148,7 +148,7 @@ impl Queue {
                     }
                     _ => {}
                 }
-                say(shown(&pushed.id));
+                tell(shown(&pushed.id), || json_of(&pushed));
             }
             Self::Pop { topic, count, wait, finish } => {
                 let popping = queue.pop(PopRequest { topic, count, wait: Some(wait.try_into()?) });
@@ -167,9 +167,9 @@ impl Queue {
                 let stale = remote.ask(queue.finish(FinishRequest { receipts })).await?.stale_receipts;
                 ensure!(stale.is_empty(), "these deliveries were over already: {}", shown(&stale.join(" ")));
             }
-            Self::Get(OneJob { topic, id }) => {
-                say(as_json(&remote.ask(queue.get(GetRequest { topic, id })).await?.job.unwrap_or_default()))
-            }
+            Self::Get(OneJob { topic, id }) => print(as_json(
+                &remote.ask(queue.get(GetRequest { topic, id })).await?.job.unwrap_or_default(),
+            )),
             Self::Cancel { job: OneJob { topic, id }, force } => {
                 remote.ask(queue.cancel(CancelRequest { topic, id, force })).await?;
                 say("Cancelled.");
@@ -183,19 +183,20 @@ impl Queue {
                     };
                     Ok(queue.stats(request).await?.map(|page| (page.topics, page.next_page_token)))
                 });
-                table(
+                list(
                     ["TOPIC", "DELAYED", "READY", "RESERVED", "DEAD", "OLDEST DUE AND ITS ID", "STATE"],
-                    topics.await?.into_iter().map(stats_row),
+                    topics.await?,
+                    stats_row,
                 );
             }
             Self::Dead { topic } => {
-                let rows = remote.pages(async |page_token| {
+                let jobs = remote.pages(async |page_token| {
                     let page = queue
                         .list_dead(ListDeadRequest { topic: topic.clone(), page_size: PAGE_SIZE, page_token })
                         .await?;
-                    Ok(page.map(|page| (page.jobs.into_iter().map(dead_row).collect(), page.next_page_token)))
+                    Ok(page.map(|page| (page.jobs, page.next_page_token)))
                 });
-                table(["ID", "DIED", "ATTEMPTS", "REASON"], rows.await?);
+                list(["ID", "DIED", "ATTEMPTS", "REASON"], jobs.await?, dead_row);
             }
             Self::Requeue(DeadJobs { topic, ids, all }) => {
                 let request = RequeueDeadRequest { topic, ids, all };
@@ -205,14 +206,14 @@ impl Queue {
                         .await
                         .map(|reply| (reply.count, reply.more))
                 });
-                say(format_args!("Requeued {}.", count.await?));
+                tell_count("Requeued", count.await?);
             }
             Self::Purge(DeadJobs { topic, ids, all }) => {
                 let request = PurgeDeadRequest { topic, ids, all };
                 let count = repeat(async || {
                     remote.ask(queue.purge_dead(request.clone())).await.map(|reply| (reply.count, reply.more))
                 });
-                say(format_args!("Purged {}.", count.await?));
+                tell_count("Purged", count.await?);
             }
             Self::Pause { topic } => {
                 remote.ask(queue.pause(PauseRequest { topic: topic.clone() })).await?;
@@ -249,8 +250,15 @@ impl Push {
             retries: self.retries,
             content: Some(content),
             replace: self.replace,
+            // Where a traced script or build keeps its context.
+            traceparent: std::env::var("TRACEPARENT").unwrap_or_default(),
+            tracestate: std::env::var("TRACESTATE").unwrap_or_default(),
         })
     }
+}
+
+fn tell_count(done: &str, count: u64) {
+    tell(format_args!("{done} {count}."), || json!({"count": count}));
 }
 
 /// Adds up the counts until no more are left.
@@ -266,7 +274,7 @@ async fn repeat(mut call: impl AsyncFnMut() -> anyhow::Result<(u32, bool)>) -> a
 }
 
 fn as_json(job: &Job) -> serde_json::Value {
-    let state = job.state().as_str_name().trim_start_matches("JOB_STATE_").to_lowercase();
+    let state = words(job.state().as_str_name(), "JOB_STATE_");
     let mut json = json!({"topic": job.topic, "id": job.id, "state": state, "attempt": job.attempt});
     let text = |time: Option<Timestamp>| time.map(|time| time.to_string()).unwrap_or_default();
     let content = match job.content.clone().unwrap_or(job::Content::Body(String::new())) {
@@ -277,6 +285,8 @@ fn as_json(job: &Job) -> serde_json::Value {
     let others = [
         ("receipt", job.receipt.clone()),
         ("reason", job.reason.clone()),
+        ("traceparent", job.traceparent.clone()),
+        ("tracestate", job.tracestate.clone()),
         ("dueTime", text(job.due_time)),
         ("endTime", text(job.end_time)),
     ];
@@ -298,5 +308,5 @@ fn stats_row(stats: TopicStats) -> [String; 7] {
 }
 
 fn dead_row(job: Job) -> [String; 4] {
-    [shown(&job.id), job.end_time.map(time).unwrap_or_default(), job.attempt.to_string(), shown(&job.reason)]
+    [job.id, job.end_time.map(time).unwrap_or_default(), job.attempt.to_string(), job.reason]
 }

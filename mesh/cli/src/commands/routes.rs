@@ -1,10 +1,13 @@
 //! `weft routes`.
 
 use clap::Args;
-use weft_proto::admin::{gateway_service_client::GatewayServiceClient, *};
+use weft_proto::{
+    ErrorKind,
+    admin::{gateway_service_client::GatewayServiceClient, monitor_service_client::MonitorServiceClient, *},
+};
 
-use super::{PAGE_SIZE, Remote, instance::key_value};
-use crate::output::{say, table};
+use super::{PAGE_SIZE, Refused, Remote, instance::key_value};
+use crate::output::{json_of, list, tell};
 
 #[derive(Args)]
 pub(super) struct Routes {
@@ -30,16 +33,13 @@ impl Routes {
                     gateway.list_routes(ListRoutesRequest { page_size: PAGE_SIZE, page_token }).await?;
                 Ok(page.map(|page| (page.routes, page.next_page_token)))
             });
-            table(
-                ["ROUTE", "MATCH", "TO"],
-                routes.await?.into_iter().map(|route| {
-                    [
-                        route.name,
-                        route.matches,
-                        route.destination + if route.learned { " (learned)" } else { "" },
-                    ]
-                }),
-            );
+            let routes = match routes.await {
+                Err(error) if Refused::kind_of(&error) == Some(ErrorKind::NoRoute) => reported(remote).await,
+                routes => routes,
+            };
+            list(["ROUTE", "MATCH", "TO"], routes?, |route| {
+                [route.name, route.matches, route.destination + if route.learned { " (learned)" } else { "" }]
+            });
             return Ok(());
         };
         let request = ExplainRouteRequest {
@@ -49,10 +49,24 @@ impl Routes {
             headers: self.header.into_iter().collect(),
         };
         let explained = remote.ask(gateway.explain_route(request)).await?;
-        say(explained.route.map_or("No route".to_owned(), |route| {
+        let mut text = explained.route.as_ref().map_or("No route".to_owned(), |route| {
             format!("Route: {}\n  {} goes to {}", route.name, route.matches, route.destination)
-        }));
-        explained.notes.iter().for_each(|note| say(format_args!("  {note}")));
+        });
+        text.extend(explained.notes.iter().map(|note| format!("\n  {note}")));
+        tell(text, || json_of(&explained));
         Ok(())
     }
+}
+
+/// For a mesh whose gateways run elsewhere.
+async fn reported(remote: &Remote) -> anyhow::Result<Vec<Route>> {
+    let mut monitor = MonitorServiceClient::new(remote.connect()?.control());
+    let pages = remote.pages(async |page_token| {
+        let request = ListMeshRoutesRequest { page_size: PAGE_SIZE, page_token, ..Default::default() };
+        let page = monitor.list_mesh_routes(request).await?;
+        Ok(page.map(|page| {
+            (page.routes.into_iter().filter_map(|listed| listed.route).collect(), page.next_page_token)
+        }))
+    });
+    pages.await
 }

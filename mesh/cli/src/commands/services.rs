@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use weft_proto::discovery::*;
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{say, table, warn_if_stale};
+use crate::output::{is_json, list, say, warn_if_stale, words};
 
 #[derive(Args)]
 pub(super) struct Services {
@@ -64,8 +64,12 @@ impl Services {
             }
             (None, Some(service)) => {
                 let instances = remote.pages(async |page_token| {
-                    let request =
-                        ListInstancesRequest { service: service.clone(), page_size: PAGE_SIZE, page_token };
+                    let request = ListInstancesRequest {
+                        service: service.clone(),
+                        page_size: PAGE_SIZE,
+                        page_token,
+                        ..Default::default()
+                    };
                     let page = discovery.list_instances(request).await?;
                     is_stale |= page.get_ref().stale;
                     Ok(page.map(|page| (page.instances, page.next_page_token)))
@@ -75,7 +79,11 @@ impl Services {
             (None, None) => {
                 let services = remote.pages(async |page_token| {
                     let page = discovery
-                        .list_services(ListServicesRequest { page_size: PAGE_SIZE, page_token })
+                        .list_services(ListServicesRequest {
+                            page_size: PAGE_SIZE,
+                            page_token,
+                            ..Default::default()
+                        })
                         .await?;
                     is_stale |= page.get_ref().stale;
                     Ok(page.map(|page| (page.services, page.next_page_token)))
@@ -89,10 +97,10 @@ impl Services {
 }
 
 fn show_services(services: Vec<ServiceSummary>) {
-    if services.is_empty() {
+    if services.is_empty() && !is_json() {
         return say("No service is registered. Add one with `weft register NAME HOST:PORT --expose`.");
     }
-    let rows = services.into_iter().map(|service| {
+    list(["SERVICE", "SERVING", "VERSIONS", "EXPOSED"], services, |service| {
         let exposed = match (service.exposed, &service.grpc_services[..]) {
             (false, _) => "no".to_owned(),
             (true, []) => "yes, but nothing is learned yet".to_owned(),
@@ -105,25 +113,21 @@ fn show_services(services: Vec<ServiceSummary>) {
             exposed,
         ]
     });
-    table(["SERVICE", "SERVING", "VERSIONS", "EXPOSED"], rows);
 }
 
 fn show_instances(service: &str, instances: Vec<Instance>) -> anyhow::Result<()> {
-    ensure!(!instances.is_empty(), "no instance of {service} is registered");
-    let rows = instances.into_iter().map(|instance| {
-        let status = instance
-            .status()
-            .as_str_name()
-            .trim_start_matches("INSTANCE_STATUS_")
-            .to_lowercase()
-            .replace('_', " ");
-        let status = if instance.status_reason.is_empty() {
-            status
-        } else {
-            format!("{status}: {}", instance.status_reason)
-        };
+    ensure!(
+        !instances.is_empty(),
+        "no instance of {service} is registered: `weft services` lists those that are"
+    );
+    list(["ID", "ADDRESS", "VERSION", "ZONE", "WEIGHT", "STATUS"], instances, |instance| {
+        let status = status(&instance);
         [instance.id, instance.address, instance.version, instance.zone, instance.weight.to_string(), status]
     });
-    table(["ID", "ADDRESS", "VERSION", "ZONE", "WEIGHT", "STATUS"], rows);
     Ok(())
+}
+
+pub(super) fn status(instance: &Instance) -> String {
+    let status = words(instance.status().as_str_name(), "INSTANCE_STATUS_");
+    if instance.status_reason.is_empty() { status } else { format!("{status}: {}", instance.status_reason) }
 }

@@ -4,7 +4,7 @@ use clap::Subcommand;
 use weft_proto::admin::{admin_service_client::AdminServiceClient, *};
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{say, table, time};
+use crate::output::{json_of, list, say, tell, time, words};
 
 #[derive(Subcommand)]
 pub(super) enum Tokens {
@@ -51,7 +51,8 @@ impl Tokens {
                     ..Token::default()
                 };
                 // The secret alone, so that `WEFT_TOKEN=$(weft tokens create …)` works.
-                say(remote.ask(admin.create_token(CreateTokenRequest { token: Some(token) })).await?.secret);
+                let made = remote.ask(admin.create_token(CreateTokenRequest { token: Some(token) })).await?;
+                tell(&made.secret, || json_of(&made));
             }
             Self::List => {
                 let tokens = remote.pages(async |page_token| {
@@ -59,7 +60,7 @@ impl Tokens {
                         admin.list_tokens(ListTokensRequest { page_size: PAGE_SIZE, page_token }).await?;
                     Ok(page.map(|page| (page.tokens, page.next_page_token)))
                 });
-                table(["NAME", "KIND", "SERVICE", "CREATED", "TOPICS"], tokens.await?.into_iter().map(row));
+                list(["NAME", "KIND", "SERVICE", "CREATED", "TOPICS"], tokens.await?, row);
             }
             Self::Revoke { name } => {
                 remote.ask(admin.revoke_token(RevokeTokenRequest { name: name.clone() })).await?;
@@ -71,7 +72,7 @@ impl Tokens {
 }
 
 fn row(token: Token) -> [String; 5] {
-    let kind = token.kind().as_str_name().trim_start_matches(KIND_PREFIX).to_lowercase();
+    let kind = words(token.kind().as_str_name(), KIND_PREFIX);
     let created = token.create_time.map_or("in the settings".to_owned(), time);
     [token.name, kind, token.service, created, token.topics.join(",")]
 }

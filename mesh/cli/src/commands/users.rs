@@ -8,7 +8,7 @@ use weft_proto::user::{
 };
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{say, shown, table, time};
+use crate::output::{list, say, time, value};
 
 #[derive(Subcommand)]
 pub(super) enum Users {
@@ -93,7 +93,7 @@ impl NewPassword {
     /// Alone on standard output, so that a script can take it.
     fn reveal(&self, password: &str) {
         if !self.password_stdin {
-            say(password);
+            value("password", password);
         }
     }
 }
@@ -114,10 +114,7 @@ impl Users {
                     };
                     Ok(admin.list_users(request).await?.map(|page| (page.users, page.next_page_token)))
                 });
-                table(
-                    ["USERNAME", "NAME", "MAIL", "PHONE", "ROLES", "CREATED", "STATE"],
-                    users.await?.into_iter().map(row),
-                );
+                list(["USERNAME", "NAME", "MAIL", "PHONE", "ROLES", "CREATED", "STATE"], users.await?, row);
             }
             Self::Create { username, mail, phone, roles, password: source } => {
                 let (password, mail, phone) =
@@ -181,13 +178,5 @@ impl Users {
 fn row(user: User) -> [String; 7] {
     let (created, state) =
         (user.create_time.map(time).unwrap_or_default(), if user.disabled { "disabled" } else { "" });
-    [
-        user.username,
-        shown(&user.display_name),
-        user.mail,
-        user.phone,
-        user.roles.join(","),
-        created,
-        state.to_owned(),
-    ]
+    [user.username, user.display_name, user.mail, user.phone, user.roles.join(","), created, state.to_owned()]
 }

@@ -16,7 +16,7 @@ use weft_proto::{
 use weft_tls::ClientFiles;
 
 use super::Remote;
-use crate::output::say;
+use crate::output::print;
 
 const ASKING_TIME: Duration = Duration::from_secs(5);
 /// How often a client reads its certificates again.
@@ -68,7 +68,7 @@ impl XdsBootstrap {
         if addresses.iter().any(|(_, is_tls)| *is_tls) {
             eprintln!("warning: Node's client cannot reach a mesh port with TLS");
         }
-        say(format_args!("{file:#}"));
+        print(format_args!("{file:#}"));
         Ok(())
     }
 

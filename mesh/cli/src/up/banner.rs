@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 use weft_tls::{Acceptor, ClientFiles, ServerFiles};
 
 use super::node::Node;
-use crate::{demo, output::say, settings::Settings};
+use crate::{demo, output::tell, settings::Settings};
 
-pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool) {
+pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool, has_console: bool) {
     let ports = node.addresses;
     let mut lines = vec!["Weft is up.".to_owned()];
     for (name, address) in [("gateway", ports.gateway), ("mesh", ports.mesh), ("admin", Some(ports.admin))] {
@@ -21,6 +21,11 @@ pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool) {
     let secured = [("gateway", &loaded.gateway), ("mesh", &loaded.mesh), ("admin", &loaded.admin)];
     let secured: Vec<_> = secured.iter().filter_map(|(name, tls)| tls.as_ref().map(|_| *name)).collect();
     lines.extend((!secured.is_empty()).then(|| format!("  TLS on   {}", secured.join(", "))));
+    let console = has_console.then(|| match &loaded.admin {
+        Some(acceptor) => format!("https://{}/", as_certified(reachable(ports.admin), acceptor)),
+        None => format!("http://{}/", reachable(ports.admin)),
+    });
+    lines.extend(console.as_ref().map(|url| format!("  console  {url}")));
     lines.push("\nTry:".to_owned());
     let (weft, mesh) = match (ports.mesh.map(reachable), loaded.mesh.as_ref().zip(tls.mesh.as_ref())) {
         (Some(mesh), Some((acceptor, files))) => (
@@ -56,7 +61,10 @@ pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool) {
         }
         None => lines.push(format!("  {weft} services{mesh}")),
     }
-    say(lines.join("\n"));
+    tell(
+        lines.join("\n"),
+        || serde_json::json!({"gateway": ports.gateway, "mesh": ports.mesh, "admin": ports.admin, "console": console}),
+    );
 }
 
 /// The files that a caller of the port needs, each after its option. The process's own are the best guess.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use prometheus_client::registry::Registry;
-use weft_admin::Tokens;
+use weft_admin::{Monitor, Tokens};
 use weft_client::Mesh;
 use weft_config::Config;
 use weft_discovery::{Discovery, Kubernetes};
@@ -27,10 +27,11 @@ pub(super) struct Control {
     /// For the mesh port.
     pub(super) services: Services,
     /// For the admin port.
-    pub(super) admin_services: Services,
+    admin_services: Services,
     authenticator: Arc<dyn Authenticator>,
     has_admin_token: bool,
     tokens: Option<Tokens>,
+    pub(super) monitor: Option<Monitor>,
     pub(super) discovery: Option<Arc<Discovery>>,
     pub(super) config: Option<Arc<Config>>,
     users: Option<UserService>,
@@ -53,6 +54,7 @@ impl Control {
             authenticator: Arc::new(settings.tokens.clone()),
             has_admin_token: settings.tokens.has_admin(),
             tokens: None,
+            monitor: None,
             discovery: None,
             config: None,
             users: None,
@@ -69,10 +71,11 @@ impl Control {
             Some(url) => (Store::postgres(url), "database: cannot use PostgreSQL".to_owned()),
             None => (Store::sqlite(&settings.data)?, format!("data: cannot use {}", settings.data.display())),
         };
-        let tokens = Tokens::open(&store, &settings.tokens).await.context(place.clone())?;
+        let (tokens, monitor) = weft_admin::open(&store, &settings.tokens).await.context(place.clone())?;
         if up.runs(Role::Admin) {
-            control.services = tokens.serve(control.services).backup(tokens.clone());
-            control.admin_services = tokens.serve(control.admin_services);
+            control.services = monitor.serve(tokens.serve(control.services)).backup(tokens.clone());
+            control.admin_services = monitor.serve(tokens.serve(control.admin_services));
+            metrics.sub_registry_with_prefix("admin").register_collector(Box::new(monitor.clone()));
         }
         if up.runs(Role::Discovery) {
             let keeps_idle_claims = needs_tokens(settings, settings.listen.mesh);
@@ -148,9 +151,22 @@ impl Control {
             has_admin_token: tokens.has_admin(),
             authenticator: Arc::new(tokens.clone()),
             tokens: Some(tokens),
+            monitor: Some(monitor),
             _store: Some(store),
             ..control
         })
+    }
+
+    /// What the admin port serves besides health, reflection and metrics.
+    pub(super) fn with_console(&self, up: &Up, remote: &Remote) -> anyhow::Result<Services> {
+        let services = self.admin_services.clone();
+        if !up.runs(Role::Admin) {
+            return Ok(weft_console::serve_pointer(services));
+        }
+        // Each call brings its operator's token.
+        let elsewhere =
+            remote.is_named().then(|| remote.connect_with("")).transpose()?.map(|mesh| mesh.control());
+        Ok(weft_console::serve_api(weft_console::serve_pages(services), &self.services, elsewhere.as_ref()))
     }
 
     /// Tells whether any role has lost touch with the database.

@@ -7,6 +7,7 @@ mod node;
 mod ports;
 mod readiness;
 mod reload;
+mod reporting;
 mod routes;
 
 use std::{path::PathBuf, sync::Arc};
@@ -72,7 +73,7 @@ impl Up {
             node = Node::start(&self, &settings, remote, stages, reloader) => node?,
             _ = stops.next() => return Ok(()),
         };
-        banner::print(&node, &settings, self.demo);
+        banner::print(&node, &settings, self.demo, self.runs(Role::Admin));
 
         // Ctrl-C comes from a person, who has no load balancer to wait for.
         let delay = if stops.next().await == Signal::SIGTERM {

@@ -11,8 +11,9 @@ use futures_util::{FutureExt, future};
 use prometheus_client::registry::Registry;
 use tokio::{net::TcpListener, task::JoinSet, time};
 use tokio_util::sync::CancellationToken;
+use weft_admin::Recipient;
 use weft_client::{Mesh, Registration};
-use weft_gateway::{Gateway, Stage, Surroundings};
+use weft_gateway::{AccessLog, Gateway, Stage, Surroundings};
 use weft_proto::admin::TokenKind;
 use weft_queue::DelayQueue;
 use weft_server::{
@@ -20,12 +21,20 @@ use weft_server::{
     control::Port,
     drain,
     listener::{Proxies, Serving},
+    telemetry,
 };
 use weft_wire::AddressGuard;
 
 use super::{
-    Role, Up, certificates::Certificates, control::Control, fit_open_files, ports::Ports, readiness,
-    reload::Reloader, routes::Routes,
+    Role, Up,
+    certificates::Certificates,
+    control::Control,
+    fit_open_files,
+    ports::Ports,
+    readiness,
+    reload::Reloader,
+    reporting::{self, Reporting},
+    routes::Routes,
 };
 use crate::{commands::Remote, demo, settings::Settings};
 
@@ -42,6 +51,7 @@ pub(super) struct Node {
     stop_demo: CancellationToken,
     demo: JoinSet<Result<(), weft_client::Error>>,
     chores: JoinSet<()>,
+    reporting: Reporting,
     _listeners: JoinSet<Workers>,
     _gateway: Option<Arc<Gateway>>,
     control: Control,
@@ -82,6 +92,8 @@ impl Node {
                 health: health.clone(),
                 drain: drain_of_gateway.clone(),
                 redis: settings.redis_link(tls)?,
+                access_log: AccessLog::open(&settings.gateway, metrics.sub_registry_with_prefix("gateway"))
+                    .map_err(anyhow::Error::msg)?,
                 stages,
             };
             let (gateway, pipeline) =
@@ -100,12 +112,12 @@ impl Node {
             "admin",
             ports.admin,
             settings.listen.admin,
-            control.admin_services.clone().metrics(published.clone()),
+            control.with_console(up, remote)?.metrics(published.clone()),
         );
         let mesh =
             ports.mesh.map(|listener| ("mesh", listener, settings.listen.mesh, control.services.clone()));
         for (name, listener, address, services) in mesh.into_iter().chain([admin]) {
-            let services = with_gateway(services).health(&health).reflection()?;
+            let services = with_gateway(services).health(&health).reflection();
             let metrics = metrics.sub_registry_with_prefix(name);
             let port = Port::new(services, control.door(name, address, settings)?, &draining, metrics);
             let serving = Serving {
@@ -152,6 +164,7 @@ impl Node {
             chores.spawn(readiness::report_staleness(health.clone(), control.staleness(), &mut metrics));
         }
         reloader.register(&mut metrics);
+        telemetry::register(&mut metrics);
         let _ = published.set(metrics);
 
         chores.spawn(reloader.run(settings.clone(), routes.clone(), control.discovery.clone()));
@@ -166,7 +179,13 @@ impl Node {
             }
         };
         readiness::when_complete(&health, complete.boxed(), &mut chores).await;
+        let recipient = match control.monitor.clone() {
+            Some(monitor) => Recipient::Here(monitor),
+            None => Recipient::Mesh(remote.connect()?.control()),
+        };
+        let node = reporting::describe(up, &settings.zone, addresses.admin);
         Ok(Self {
+            reporting: Reporting::start(node, &health, gateway.as_deref(), recipient),
             addresses,
             certificates,
             health,
@@ -191,6 +210,7 @@ impl Node {
         self.demo.join_all().await;
         self.control.queue.iter().for_each(DelayQueue::stop_delivering);
         self.control_drain.drain().await;
+        self.reporting.finish().await;
     }
 }
 

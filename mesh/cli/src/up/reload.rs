@@ -86,7 +86,7 @@ impl Reloader {
         }
         let settings = loaded.inspect_err(|error| {
             self.results.get_or_create(&[("result", "refused")]).inc();
-            tracing::error!("kept the last good settings: {error:#}");
+            tracing::error!(cause = format!("{error:#}"), "kept the last good settings");
         });
         settings.ok().inspect(|settings| {
             if settings.fixed_part() != started_with.fixed_part() {

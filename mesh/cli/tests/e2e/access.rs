@@ -17,6 +17,14 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.admin.v1.AdminService/CreateToken", &["admin"]),
     ("/weft.admin.v1.AdminService/ListTokens", &["admin"]),
     ("/weft.admin.v1.AdminService/RevokeToken", &["admin"]),
+    ("/weft.admin.v1.MonitorService/Report", &["admin", "gateway"]),
+    ("/weft.admin.v1.MonitorService/ListNodes", &["admin"]),
+    ("/weft.admin.v1.MonitorService/ListMeshRoutes", &["admin"]),
+    ("/weft.admin.v1.MonitorService/ListTraffic", &["admin"]),
+    ("/weft.admin.v1.MonitorService/GetTraffic", &["admin"]),
+    ("/weft.admin.v1.MonitorService/ListGuards", &["admin"]),
+    ("/weft.admin.v1.MonitorService/ListFailures", &["admin"]),
+    ("/weft.admin.v1.MonitorService/ListEvents", &["admin"]),
     ("/weft.backup.v1.ConfigBackupService/Export", &["admin"]),
     ("/weft.backup.v1.ConfigBackupService/CheckImport", &["admin"]),
     ("/weft.backup.v1.ConfigBackupService/Import", &["admin"]),
@@ -51,6 +59,7 @@ const ALLOWED: &[(&str, &[&str])] = &[
     ("/weft.config.v1.ConfigService/GetFile", &["admin", "gateway", "service"]),
     ("/weft.config.v1.ConfigService/Encrypt", &["admin", "service"]),
     ("/weft.config.v1.ConfigService/Decrypt", &["admin"]),
+    ("/weft.config.v1.ConfigService/ListApplications", &["admin"]),
     ("/weft.config.v1.ConfigService/ListWatchers", &["admin"]),
     ("/weft.config.v1.ConfigService/GetStatus", &["admin"]),
     ("/weft.config.v1.ConfigService/Publish", &["admin"]),
@@ -218,7 +227,12 @@ async fn every_http_path_admits_exactly_the_kinds_of_token_in_the_table() {
                 }
             }
             let metrics = if port == weft.admin { refusal(&["admin", "reader"]).unwrap_or(200) } else { 404 };
-            for (path, status) in [("/metrics", metrics), ("/healthz", 200), ("/readyz", 200), ("/", 404)] {
+            let (page, api) =
+                if port == weft.admin { (200, refusal(&["admin"]).unwrap_or(405)) } else { (404, 404) };
+            let console = [("/", page), ("/api/weft.queue.v1.DelayQueueService/Stats", api)];
+            for (path, status) in
+                [("/metrics", metrics), ("/healthz", 200), ("/readyz", 200)].into_iter().chain(console)
+            {
                 assert_eq!(
                     http_get(port, path, &headers).await.status(),
                     status,

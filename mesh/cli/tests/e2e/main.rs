@@ -25,6 +25,7 @@ mod kubernetes;
 mod limits;
 mod liveness;
 mod matching;
+mod observe;
 mod plain_http;
 mod postgres;
 mod queue;

@@ -67,7 +67,7 @@ async fn lists_come_in_pages_with_nothing_lost_or_repeated() {
 
     let (mut pages, mut page_token) = (Vec::new(), String::new());
     while pages.is_empty() || !page_token.is_empty() {
-        let request = ListServicesRequest { page_size: 3, page_token };
+        let request = ListServicesRequest { page_size: 3, page_token, ..Default::default() };
         let page = weft.discovery().list_services(request).await.unwrap().into_inner();
         pages.push(page.services.into_iter().map(|service| service.name).collect::<Vec<_>>());
         page_token = page.next_page_token;
@@ -76,7 +76,8 @@ async fn lists_come_in_pages_with_nothing_lost_or_repeated() {
 
     pages.clear();
     while pages.is_empty() || !page_token.is_empty() {
-        let request = ListInstancesRequest { service: "d".into(), page_size: 3, page_token };
+        let request =
+            ListInstancesRequest { service: "d".into(), page_size: 3, page_token, ..Default::default() };
         let page = weft.discovery().list_instances(request).await.unwrap().into_inner();
         pages.push(page.instances.into_iter().map(|instance| instance.id).collect());
         page_token = page.next_page_token;

@@ -17,7 +17,9 @@ async fn the_banner_says_where_it_listens_and_what_to_try() {
     let register = format!("weft register orders 127.0.0.1:50051 --expose --mesh {}", weft.mesh);
     assert_has(&weft.process.stdout(), &["Weft is up", "SQLite", &register]);
     assert_eq!(http_get(weft.admin, "/readyz", &[]).await.status(), 200);
-    assert_eq!(weft.process.log(), "", "a good start has nothing to complain of");
+    assert_has(&weft.process.stdout(), &[&format!("http://{}/", weft.admin)]);
+    weft.process.logs("INFO started").await;
+    assert_eq!(weft.process.log().lines().count(), 1, "a good start has nothing to complain of");
 }
 
 #[tokio::test]
@@ -122,6 +124,7 @@ async fn off_loopback_routes_are_learned_only_with_a_default_auth() {
 async fn every_port_has_health_and_both_versions_of_reflection() {
     let weft = Weft::guarded().await;
     let (admin, gateway) = ("weft.admin.v1.AdminService", "weft.admin.v1.GatewayService");
+    let monitor = "weft.admin.v1.MonitorService";
     for (port, services) in [
         (weft.gateway, &[][..]),
         (
@@ -129,6 +132,7 @@ async fn every_port_has_health_and_both_versions_of_reflection() {
             &[
                 admin,
                 gateway,
+                monitor,
                 "weft.backup.v1.ConfigBackupService",
                 "weft.backup.v1.DiscoveryBackupService",
                 "weft.backup.v1.QueueBackupService",
@@ -141,7 +145,7 @@ async fn every_port_has_health_and_both_versions_of_reflection() {
                 "weft.user.v1.UserAdminService",
             ],
         ),
-        (weft.admin, &[admin, gateway]),
+        (weft.admin, &[admin, gateway, monitor]),
     ] {
         assert!(is_serving(port).await);
         for path in ["/healthz", "/readyz"] {
@@ -173,16 +177,23 @@ async fn metrics_count_calls_instances_and_requests() {
         assert_eq!(weft.metric(series).await, value, "{series}");
     }
     let metrics = weft.metrics().await;
-    assert_has(&metrics, &["weft_gateway_call_duration_seconds_bucket", "# EOF"]);
+    assert_has(
+        &metrics,
+        &["weft_gateway_call_duration_seconds_bucket", "# TYPE weft_gateway_calls_total counter"],
+    );
+    let open =
+        http_get(weft.admin, "/metrics", &[("accept", "application/openmetrics-text;version=1.0.0,*/*")])
+            .await;
+    assert_has(open.body(), &["# TYPE weft_gateway_calls counter", "# EOF"]);
     assert!(!metrics.contains("ByCaller"), "callers must not add labels");
 }
 
 #[tokio::test]
-async fn what_is_logged_about_a_call_is_in_a_span_with_its_request_id() {
+async fn what_is_logged_about_a_call_has_its_request_id() {
     let closed = ClosedPort::at(ANY_PORT);
     let weft = Setup::new(&route_all_to(&[closed.address()])).env("WEFT_LOG", "weft=debug").start().await;
     RawCaller::connect(weft.gateway).await.call(ECHO, &[("x-request-id", "needle")], &hello()).await;
-    weft.process.logs(r#"call{id="needle""#).await;
+    weft.process.logs(r#"request_id="needle""#).await;
 }
 
 #[tokio::test]

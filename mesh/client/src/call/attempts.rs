@@ -8,8 +8,7 @@ use weft_proto::ErrorKind;
 use weft_resilience::Outcome;
 use weft_wire::grpc;
 
-use super::{Alarm, Call, Failure, Reach, Reply, Target, Upstream, target::Arm};
-use crate::transport::Endpoint;
+use super::{Alarm, Backend, Call, Failure, Reach, Record, Reply, Target, Upstream, target::Arm};
 
 /// How often in a row a call that no backend has seen is sent again.
 const MAX_RESENDS: usize = 8;
@@ -25,7 +24,7 @@ type Tried = Result<Response<Reply>, Failure>;
 #[derive(Default)]
 pub(super) struct Attempts {
     /// Each instance that was tried, and how far the call got.
-    tried: Vec<(Endpoint, Reach)>,
+    tried: Vec<(Backend, Reach)>,
     /// The attempts that count. One that no backend saw does not.
     failures: u32,
 }
@@ -44,7 +43,8 @@ impl Attempts {
                 let result = match &endpoint {
                     Some(endpoint) => {
                         let alarm = Alarm::of_attempt(call, retry.attempt_timeout);
-                        let result = alarm.limit(pin!(endpoint.forward(call))).await;
+                        let record = Record::begin(endpoint, &upstream.name, retry.attempt_timeout, call);
+                        let result = alarm.limit(pin!(endpoint.forward(call, record))).await;
                         result.unwrap_or_else(|timeout| Err(judge_timeout(timeout, target, call)))
                     }
                     None => Err(unseen.take().map_or_else(|| upstream.no_instance(), |failure| *failure)),
@@ -74,7 +74,7 @@ impl Attempts {
         }
     }
 
-    fn pick(&self, upstream: &Upstream, arm: &Arm, call: &Call) -> Option<Endpoint> {
+    fn pick(&self, upstream: &Upstream, arm: &Arm, call: &Call) -> Option<Backend> {
         if self.tried.is_empty() && self.failures == 0 && call.admitted == call.started {
             return arm.balancer.pick(call.started, |_| true).cloned();
         }
@@ -82,7 +82,7 @@ impl Attempts {
         let latest = upstream.target.load();
         let balancer =
             &latest.split.arms().find(|latest| latest.version == arm.version).unwrap_or(arm).balancer;
-        let misses = |endpoint: Option<&Endpoint>| {
+        let misses = |endpoint: Option<&Backend>| {
             let own =
                 self.tried.iter().filter(|(tried, _)| endpoint.is_none_or(|endpoint| tried == endpoint));
             let weigh = |(_, reach): &(_, Reach)| match reach {
@@ -93,7 +93,7 @@ impl Attempts {
             own.map(weigh).sum::<usize>()
         };
         let now = Instant::now();
-        let is_fresh = |endpoint: &Endpoint| {
+        let is_fresh = |endpoint: &Backend| {
             self.tried.iter().all(|(tried, _)| tried != endpoint) && !endpoint.as_ref().is_ejected(now)
         };
         let any = balancer

@@ -2,8 +2,11 @@
 
 mod attempts;
 mod deadline;
+mod ending;
 mod failure;
+mod meter;
 mod policy;
+mod record;
 mod reply;
 mod target;
 mod upload;
@@ -17,24 +20,35 @@ use http::{
     uri::{Authority, PathAndQuery, Scheme},
 };
 use tokio::time::Instant;
+use tracing::Span;
 use weft_proto::{Error, ErrorKind};
 use weft_resilience::Outcome;
-use weft_wire::{Account, Body, grpc, request_id};
+use weft_wire::{
+    Account, Body, grpc, request_id,
+    trace::{self, TraceParent},
+};
 
 pub(crate) use self::{
     deadline::{Alarm, Deadline, Pulse},
     failure::{Failure, Reach},
+    record::Record,
     upload::Upload,
 };
 pub use self::{
+    ending::{Ending, Observer},
+    meter::{Meter, PerLane, Tally, Totals},
     policy::{Policy, Retries},
-    reply::{Ending, Reply},
+    record::Backend,
+    reply::Reply,
     target::{Blueprint, Target, tls_of},
     upstream::Upstream,
 };
 
 /// For the look-up, the TCP handshake and the server's first frame together.
 const CONNECT_TIME: Duration = Duration::from_secs(3);
+
+/// The most that a caller's deadline is taken to lie before the one worked out from its `grpc-timeout`.
+const HEAD_START: Duration = Duration::from_millis(100);
 
 /// Longer timeouts could overflow the clock, and mean "never" anyway.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -58,6 +72,16 @@ pub struct Call {
     pub is_grpc: bool,
     /// When it arrived.
     pub started: Instant,
+    /// Its place in a trace.
+    pub trace: Option<TraceParent>,
+    /// If it is traced, the parent of its attempts' spans.
+    pub span: Option<Box<Span>>,
+    /// How often it has been sent.
+    pub attempts: u32,
+    /// Where it was sent last.
+    pub backend: Option<Backend>,
+    /// The last service that it failed at.
+    pub failed_service: Option<Arc<str>>,
     pub(crate) lane: usize,
     pub(crate) upload: Upload,
     pub(crate) caller_deadline: Option<Instant>,
@@ -78,7 +102,7 @@ impl Call {
     pub fn new(request: Request<Body>, origin: Origin) -> Self {
         let (mut head, body) = request.into_parts();
         let started = Instant::now();
-        let (mut is_grpc, mut given_id, mut timeout) = (false, None, None);
+        let (mut is_grpc, mut given_id, mut timeout, mut is_traced) = (false, None, None, false);
         let mut header_bytes = head.uri.path_and_query().map_or(0, |path| path.as_str().len())
             + head.uri.authority().map_or(0, |authority| authority.as_str().len());
         // One pass is quicker than a look-up for each name.
@@ -90,11 +114,18 @@ impl Call {
                 given_id = Some(value);
             } else if *name == grpc::TIMEOUT {
                 timeout = Some(grpc::parse_timeout(value));
+            } else if *name == trace::PARENT {
+                is_traced = true;
             }
         }
         let id = request_id::keep_or_make(given_id);
         head.headers.insert(&request_id::HEADER, id.clone());
         Self {
+            trace: is_traced.then(|| TraceParent::of(&head.headers)).flatten(),
+            span: None,
+            attempts: 0,
+            backend: None,
+            failed_service: None,
             head,
             id,
             is_grpc,
@@ -110,6 +141,23 @@ impl Call {
             connect_time: CONNECT_TIME,
             has_bad_timeout: timeout == Some(None),
         }
+    }
+
+    /// Starts an application's own call, in the trace of its current span.
+    pub(crate) fn in_current_span(request: Request<Body>) -> Self {
+        let (mut call, span) = (Self::new(request, Origin::default()), Span::current());
+        if !span.is_none()
+            && let Some(parent) = trace::inject(&span, &mut call.head.headers)
+        {
+            call.span = parent.is_sampled().then(|| Box::new(span));
+        }
+        call
+    }
+
+    /// From when on a hang-up means that the caller's time has run out. Its clock started before ours.
+    pub fn overdue(&self) -> Option<Instant> {
+        let callers = self.caller_deadline.map(|at| at - ((at - self.started) / 10).min(HEAD_START));
+        callers.into_iter().chain(self.timeout.map(|timeout| self.clock_start + timeout)).min()
     }
 
     /// Makes the URI absolute, with this authority if it has none.

@@ -10,25 +10,13 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use http_body::{Body as _, Frame};
 use smallvec::SmallVec;
-use tokio::time::Instant;
 use tonic::Code;
 use weft_proto::{Error, ErrorKind};
 use weft_resilience::Outcome;
 use weft_wire::{Body, BodyError, Source, grpc, request_id};
 
-use super::{Alarm, Call, Deadline, Failure};
+use super::{Alarm, Call, Deadline, Ending, Failure, Observer};
 use crate::transport::Attempt;
-
-/// How a call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ending {
-    /// Its status. That of a plain HTTP reply is mapped.
-    pub code: Code,
-    /// What it says about the service.
-    pub outcome: Outcome,
-    /// When.
-    pub at: Instant,
-}
 
 /// A status, and what it says about the service.
 type Verdict = (Code, Outcome);
@@ -46,8 +34,6 @@ fn judge_grpc(code: Code, caller_has_deadline: bool) -> Verdict {
 fn judge_http(status: http::StatusCode) -> Verdict {
     (grpc::code_of_http(status), if status.is_server_error() { Outcome::Failure } else { Outcome::Success })
 }
-
-type Observer = Box<dyn FnOnce(Ending) + Send>;
 
 /// The body of a reply. Dropping it cancels the call.
 pub struct Reply(Box<State>);
@@ -72,7 +58,7 @@ struct Live {
     id: HeaderValue,
     alarm: Alarm,
     cut_off: Option<Pin<Box<dyn Future<Output = Error> + Send>>>,
-    observers: SmallVec<[Observer; 2]>,
+    observers: SmallVec<[Box<dyn Observer>; 2]>,
 }
 
 impl Reply {
@@ -146,21 +132,31 @@ impl Reply {
 
     /// Calls `observer` when the call ends, or now if it has.
     pub fn on_end(&mut self, observer: impl FnOnce(Ending) + Send + 'static) {
+        self.observe(Box::new(observer));
+    }
+
+    /// The same, for an observer that is boxed already.
+    pub fn observe(&mut self, observer: Box<dyn Observer>) {
         match (&mut self.0.live, self.0.expected) {
-            (Some(live), _) => live.observers.push(Box::new(observer)),
-            (None, (code, outcome)) => observer(Ending { code, outcome, at: Instant::now() }),
+            (Some(live), _) => live.observers.push(observer),
+            (None, (code, outcome)) => observer.end(Ending { outcome, ..Ending::now(code) }),
         }
     }
 }
 
 impl State {
-    fn end(&mut self, (code, outcome): Verdict) {
+    fn end(&mut self, verdict: Verdict) {
+        self.end_by(verdict, None);
+    }
+
+    fn end_by(&mut self, (code, outcome): Verdict, error: Option<&Error>) {
         if let Some(live) = &mut self.live {
             self.expected = (code, outcome);
             live.attempt.end(outcome, code == Code::Cancelled || code == Code::DeadlineExceeded);
-            if !live.observers.is_empty() {
-                let ending = Ending { code, outcome, at: Instant::now() };
-                live.observers.drain(..).for_each(|observer| observer(ending));
+            if !live.observers.is_empty() || live.attempt.record.is_open() {
+                let ending = Ending { outcome, error: error.map(|error| error.kind), ..Ending::now(code) };
+                live.attempt.record.end(ending, error.map_or("", |error| &error.message));
+                live.observers.drain(..).for_each(|observer| observer.end(ending));
             }
             self.live = None;
         }
@@ -178,7 +174,7 @@ impl State {
             _ => Err(failure.error.clone().into()),
         };
         (self.body, self.last) = (Body::default(), Some(Box::new(last)));
-        self.end((failure.error.grpc_code, failure.outcome));
+        self.end_by((failure.error.grpc_code, failure.outcome), Some(&failure.error));
     }
 
     fn poll_alarm(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {

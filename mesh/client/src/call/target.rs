@@ -9,10 +9,10 @@ use std::{
 use weft_proto::discovery::{ForcedBreaker, ForcedState, Instance, Protocol, ServicePolicy, TlsPolicy};
 use weft_resilience::{Balancer, BreakerSet, Budget, Bulkhead, Member, Split};
 
-use super::{Call, Policy};
+use super::{Backend, Call, Policy};
 use crate::{
     schema::Schema,
-    transport::{Endpoint, Transport},
+    transport::{Endpoint, GuardKey, Transport},
 };
 
 /// What a [`Target`] is made from, besides instances.
@@ -20,6 +20,8 @@ use crate::{
 pub struct Blueprint<'a> {
     /// Targets with one name share their breakers, their bulkhead and their retry budget.
     pub name: &'a str,
+    /// Whether the name is that of a route with fixed addresses.
+    pub is_fixed: bool,
     /// The port to call, or else each instance's default one.
     pub port: Option<&'a str>,
     /// The service's policy.
@@ -49,7 +51,7 @@ pub struct Target {
 /// The instances of one version, or of all.
 pub(super) struct Arm {
     pub(super) version: Option<String>,
-    pub(super) balancer: Balancer<Endpoint>,
+    pub(super) balancer: Balancer<Backend>,
     pub(super) breakers: Option<Arc<BreakerSet>>,
 }
 
@@ -71,15 +73,18 @@ impl Target {
             );
             Policy::default()
         });
+        let mut meters = BTreeMap::new();
         let members = instances.filter_map(|instance| {
             let local = !instance.zone.is_empty() && instance.zone.eq_ignore_ascii_case(transport.zone());
             // From the policy as it came, so that one that is not understood still means no cleartext.
             let tls = tls_of(instance, merged.tls.as_ref(), plan.always_tls);
-            let member = Member {
-                instance: transport.endpoint_of(instance, plan.port, tls.as_ref())?,
-                weight: instance.weight,
-                local,
-            };
+            let endpoint = transport.endpoint_of(instance, plan.port, tls.as_ref())?;
+            let meter = meters
+                .entry(&instance.version)
+                .or_insert_with(|| transport.meter(plan.name, &instance.version));
+            meter.iter().for_each(|meter| endpoint.note_service(&meter.service));
+            let member =
+                Member { instance: Backend::new(endpoint, meter.clone()), weight: instance.weight, local };
             Some((instance.version.to_lowercase(), member))
         });
         let members: Vec<_> = members.collect();
@@ -92,8 +97,11 @@ impl Target {
         {
             weights.entry(Some(version)).or_default();
         }
-        let key = |is_own: bool, version: Option<&String>| {
-            (plan.name.to_owned(), is_own.then(|| route.to_owned()), version.cloned())
+        let key = |is_own: bool, version: Option<&String>| GuardKey {
+            service: plan.name.to_owned(),
+            is_fixed: plan.is_fixed,
+            route: is_own.then(|| route.to_owned()),
+            version: version.cloned(),
         };
         let arms = weights.into_iter().map(|(version, weight)| {
             let of_version = members.iter().filter(|(own, _)| version.is_none_or(|version| version == own));
@@ -125,7 +133,11 @@ impl Target {
 
     /// For the mesh's own calls, whose callers do their own retrying.
     pub(crate) fn of_endpoints(endpoints: Vec<Endpoint>) -> Self {
-        let members = endpoints.into_iter().map(|instance| Member { instance, weight: 1, local: false });
+        let members = endpoints.into_iter().map(|endpoint| Member {
+            instance: Backend::new(endpoint, None),
+            weight: 1,
+            local: false,
+        });
         Self {
             policy: Policy::default(),
             split: Split(vec![(

@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use http::Response;
 use tokio::time::Instant;
 use weft_proto::{Error, ErrorKind, discovery::ForcedState};
-use weft_resilience::{BreakerPermit, BreakerState, BulkheadPermit, Outcome, Refusal};
+use weft_resilience::{BreakerChange, BreakerPermit, BreakerState, BulkheadPermit, Outcome, Refusal};
 
 use super::{Alarm, Call, Failure, Reach, Reply, Target, attempts::Attempts, target::Arm};
 use crate::schema::Schema;
@@ -70,16 +70,24 @@ impl Upstream {
         }
         let mut unreachable = Vec::new();
         loop {
-            let arm = target.choose(call, &unreachable).ok_or_else(|| self.no_instance().error)?;
+            let arm = target.choose(call, &unreachable);
+            let arm = arm.ok_or_else(|| self.blame(self.no_instance(), call))?;
             match self.guarded(&target, arm, call).await {
                 // A version whose instances have just died yields its share too.
                 Err(failure) if failure.reach == Reach::Unreachable && call.is_unsent() => {
                     unreachable.push(arm);
-                    target.choose(call, &unreachable).ok_or(failure.error)?;
+                    let error = self.blame(failure, call);
+                    target.choose(call, &unreachable).ok_or(error)?;
                 }
-                result => return result.map_err(|failure| failure.error),
+                result => return result.map_err(|failure| self.blame(failure, call)),
             }
         }
+    }
+
+    #[cold]
+    fn blame(&self, failure: Failure, call: &mut Call) -> Error {
+        call.failed_service = Some(self.name.clone());
+        failure.error
     }
 
     async fn guarded(&self, target: &Target, arm: &Arm, call: &mut Call) -> Result<Response<Reply>, Failure> {
@@ -145,9 +153,15 @@ impl Upstream {
 }
 
 fn record(permit: Option<BreakerPermit>, outcome: Outcome, now: Instant, service: &str) {
-    match permit.and_then(|permit| permit.end(outcome, now)) {
-        Some(BreakerState::Open) => tracing::warn!(service, "a breaker opened"),
-        Some(_) => tracing::info!(service, "a breaker closed"),
-        None => {}
+    let Some(BreakerChange { state, name, cause }) =
+        permit.and_then(|permit| permit.end_explained(outcome, now))
+    else {
+        return;
+    };
+    let method = &*name;
+    match (state, cause.as_deref()) {
+        (BreakerState::Open, Some(cause)) => tracing::warn!(service, method, cause, "a breaker opened"),
+        (BreakerState::Open, None) => tracing::debug!(service, method, "a breaker's probe failed"),
+        _ => tracing::info!(service, method, "a breaker closed"),
     }
 }

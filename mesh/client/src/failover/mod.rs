@@ -11,10 +11,7 @@ use weft_wire::Body;
 
 use self::choice::Choice;
 pub(crate) use self::link::Door;
-use crate::{
-    Control,
-    call::{Call, Origin},
-};
+use crate::{Control, call::Call};
 
 /// There must be at least one door.
 pub(crate) fn control(doors: Vec<Door>) -> Control {
@@ -23,7 +20,7 @@ pub(crate) fn control(doors: Vec<Door>) -> Control {
     Control::new(tower::service_fn(move |request: Request<tonic::body::Body>| {
         let (doors, choices) = (doors.clone(), choices.clone());
         async move {
-            let mut call = Call::new(request.map(Body::new), Origin::default());
+            let mut call = Call::in_current_span(request.map(Body::new));
             let (service, _) = call.grpc_method();
             let choice = choices
                 .lock()

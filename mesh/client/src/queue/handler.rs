@@ -4,7 +4,9 @@ use std::{any::Any, error::Error, panic::AssertUnwindSafe, sync::Arc, time::Syst
 
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::de::DeserializeOwned;
+use tracing::{Instrument, Span, field::Empty};
 use weft_proto::queue::{Job, job::Content};
+use weft_wire::trace::{self, TraceParent};
 
 /// Why a handler failed. Its text is kept with the job.
 pub type HandlerError = Box<dyn Error + Send + Sync>;
@@ -69,6 +71,7 @@ pub(super) fn erase<T: Body, F: Future<Output = Result<(), HandlerError>> + Send
         let handle = handle.clone();
         Box::pin(async move {
             let (mut verdicts, mut receipts, mut deliveries) = (Vec::new(), Vec::new(), Vec::new());
+            let span = span(&jobs);
             for mut job in jobs {
                 let receipt = std::mem::take(&mut job.receipt);
                 match guard(async { deliver(job) }).await {
@@ -80,12 +83,36 @@ pub(super) fn erase<T: Body, F: Future<Output = Result<(), HandlerError>> + Send
                 }
             }
             if !deliveries.is_empty() {
-                let failure = guard(async { handle(deliveries).await }).await.err();
+                let failure = guard(async { handle(deliveries).await }).instrument(span.clone()).await.err();
+                span.record("otel.status_description", failure.as_ref().map(|failure| &*failure.reason));
                 verdicts.extend(receipts.into_iter().map(|receipt| (receipt, failure.clone())));
             }
             verdicts
         })
     })
+}
+
+/// A single job's handler continues the trace of its push. A batch has a link to each.
+fn span(jobs: &[Job]) -> Span {
+    let Some(first) = jobs.first() else { return Span::none() };
+    let span = tracing::info_span!(
+        target: trace::TARGET,
+        parent: None,
+        "handle",
+        otel.name = format_args!("process {}", first.topic),
+        otel.kind = "consumer",
+        otel.status_description = Empty,
+        messaging.system = "weft",
+        messaging.destination.name = first.topic,
+        messaging.message.id = (jobs.len() == 1).then_some(&*first.id),
+        messaging.batch.message_count = (jobs.len() > 1).then_some(jobs.len() as i64),
+    );
+    for job in jobs.iter().filter(|_| !span.is_none()) {
+        if let Some(parent) = TraceParent::parse(job.traceparent.as_bytes()) {
+            parent.relate(&span, &job.tracestate, jobs.len() == 1);
+        }
+    }
+    span
 }
 
 fn deliver<T: Body>(job: Job) -> Result<Delivery<T>, HandlerError> {

@@ -1,6 +1,6 @@
 //! One port of one instance.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::Response;
 use parking_lot::Mutex;
@@ -11,7 +11,7 @@ use weft_resilience::{Outcome, Vitals};
 use weft_wire::Address;
 
 use super::{Transport, connection::Seat, dial::Dialer, http1, http2, pool::Pool};
-use crate::call::{Call, Failure, Reach, Reply};
+use crate::call::{Call, Ending, Failure, Reach, Record, Reply};
 
 /// An address with its connections, its load and its record of failures.
 #[derive(Clone)]
@@ -20,7 +20,9 @@ pub struct Endpoint(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) dialer: Arc<Dialer>,
     protocol: Protocol,
-    vitals: Vitals,
+    pub(super) vitals: Vitals,
+    /// The first service that it was an instance of.
+    pub(super) service: OnceLock<Arc<str>>,
     logs_ejections: bool,
     /// h2 has one lock a connection, so each worker thread has connections of its own.
     pub(super) lanes: Box<[Lane]>,
@@ -36,6 +38,7 @@ pub(super) struct Lane {
 pub(crate) struct Attempt {
     endpoint: Endpoint,
     is_waiting: bool,
+    pub(crate) record: Record,
     pub(super) seat: Option<Seat>,
     /// Sends the rest of the request once the reply has begun.
     pub(super) uploader: Option<AbortOnDropHandle<()>>,
@@ -51,7 +54,14 @@ impl Shared {
         let tls = tls_name.map(|name| (transport.tls.clone(), name));
         let dialer = Arc::new(Dialer { address, tls, guard: transport.guard.clone(), closed: Notify::new() });
         let lanes = (0..transport.lanes).map(|_| Lane::default()).collect();
-        Self { dialer, protocol, vitals: Vitals::default(), logs_ejections: transport.logs_ejections, lanes }
+        Self {
+            dialer,
+            protocol,
+            vitals: Vitals::default(),
+            service: OnceLock::new(),
+            logs_ejections: transport.logs_ejections,
+            lanes,
+        }
     }
 }
 
@@ -71,10 +81,15 @@ impl Endpoint {
         self.0.dialer.closed.notified().await;
     }
 
+    pub(crate) fn note_service(&self, service: &Arc<str>) {
+        self.0.service.get_or_init(|| service.clone());
+    }
+
     /// Makes one attempt, and gives the reply as soon as it begins.
-    pub(crate) async fn forward(&self, call: &mut Call) -> Result<Response<Reply>, Failure> {
+    pub(crate) async fn forward(&self, call: &mut Call, record: Record) -> Result<Response<Reply>, Failure> {
         self.0.vitals.enter();
-        let mut attempt = Attempt { endpoint: self.clone(), is_waiting: true, seat: None, uploader: None };
+        let mut attempt =
+            Attempt { endpoint: self.clone(), is_waiting: true, record, seat: None, uploader: None };
         call.upload.rewind();
         let was_sent = call.was_sent;
         let result = match self.0.protocol {
@@ -107,6 +122,7 @@ impl Endpoint {
             return deadline.failure();
         }
         attempt.is_waiting = false;
+        attempt.record.end(Ending::of(&failure), &failure.error.message);
         if failure.reach == Reach::Unreachable {
             self.report(self.0.vitals.unreachable(Instant::now()), &failure.error.message);
         } else {
@@ -117,7 +133,8 @@ impl Endpoint {
 
     fn report(&self, is_ejected: bool, cause: &str) {
         if is_ejected && self.0.logs_ejections {
-            tracing::warn!(backend = %self.address(), cause, "avoiding an instance for a while");
+            let service = self.0.service.get().map(|service| &**service);
+            tracing::warn!(service, backend = %self.address(), cause, "avoiding an instance for a while");
         }
     }
 }

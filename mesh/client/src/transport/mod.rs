@@ -4,6 +4,7 @@ mod connection;
 mod dial;
 mod endpoint;
 mod fetch;
+mod guards;
 mod http1;
 mod http2;
 mod pool;
@@ -17,9 +18,13 @@ use weft_resilience::{BreakerSet, Budget, Bulkhead};
 use weft_tls::Connector;
 use weft_wire::{Address, AddressGuard};
 
-pub(crate) use self::endpoint::Attempt;
-pub use self::{endpoint::Endpoint, fetch::fetch};
+pub(crate) use self::{endpoint::Attempt, guards::GuardKey};
+pub use self::{
+    endpoint::Endpoint,
+    fetch::{exchange, fetch},
+};
 use self::{endpoint::Shared, shared::SharedBy};
+use crate::call::{Meter, PerLane};
 
 /// Hands out endpoints and guards, so that connections, records and breakers last across snapshots.
 pub struct Transport {
@@ -32,13 +37,12 @@ pub struct Transport {
     pub(crate) breakers: SharedBy<GuardKey, BreakerSet>,
     pub(crate) bulkheads: SharedBy<GuardKey, Bulkhead>,
     pub(crate) budgets: SharedBy<GuardKey, Budget>,
+    /// By service and version. Nothing if attempts are not counted.
+    meters: Option<SharedBy<(String, String), Meter>>,
 }
 
 /// An address, what it speaks, its name in TLS, and since when it has its status.
 type Key = (Address, Protocol, Option<String>, Option<(i64, i32)>);
-
-/// A service, the route that has a guard of its own, and a version.
-type GuardKey = (String, Option<String>, Option<String>);
 
 impl Transport {
     /// A transport for `lanes` worker threads in `zone`.
@@ -53,7 +57,28 @@ impl Transport {
             breakers: SharedBy::default(),
             bulkheads: SharedBy::default(),
             budgets: SharedBy::default(),
+            meters: None,
         }
+    }
+
+    /// Has it count the attempts at each version of each service.
+    pub fn metered(self) -> Self {
+        Self { meters: Some(SharedBy::default()), ..self }
+    }
+
+    /// The meters that have counted anything.
+    pub fn meters(&self) -> Vec<Arc<Meter>> {
+        let mut used = Vec::new();
+        if let Some(meters) = &self.meters {
+            meters.for_each(|_, meter| used.extend(meter.lanes.is_used().then(|| meter.clone())));
+        }
+        used
+    }
+
+    pub(crate) fn meter(&self, service: &str, version: &str) -> Option<Arc<Meter>> {
+        let make =
+            || Meter { service: service.into(), version: version.into(), lanes: PerLane::new(self.lanes) };
+        Some(self.meters.as_ref()?.get((service.into(), version.into()), make))
     }
 
     /// A transport for checks, which report their failures themselves.

@@ -26,6 +26,13 @@ impl<K: Hash + Eq, V> SharedBy<K, V> {
         values.insert(key, Arc::downgrade(&value));
         value
     }
+
+    /// Visits the values that anybody holds.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&K, &Arc<V>)) {
+        for (key, value) in &*self.0.lock() {
+            value.upgrade().iter().for_each(|value| visit(key, value));
+        }
+    }
 }
 
 impl<K, V> Default for SharedBy<K, V> {

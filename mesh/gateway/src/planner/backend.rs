@@ -142,16 +142,16 @@ impl Backend {
     }
 
     fn aim(&self, binding: &Binding, listing: &Listing, directory: &Directory, tools: &Tools) {
-        // Fixed addresses go by their route's name, but share no state with a service of that name.
         let (name, forced) = match &binding.backend {
             BackendId::Service(name) => (name.to_string(), Some(listing)),
             BackendId::Fixed(_) => {
-                (format!("route {}", binding.route), directory.services.get(&*binding.route.to_lowercase()))
+                (binding.route.clone(), directory.services.get(&*binding.route.to_lowercase()))
             }
         };
         let schemas: Vec<_> = binding.descriptors.iter().chain(&self.last_schemas).cloned().collect();
         let plan = Blueprint {
             name: &name,
+            is_fixed: matches!(binding.backend, BackendId::Fixed(_)),
             port: binding.port.as_deref(),
             policy: Some(&Policy::merge(&listing.policy, &binding.defaults)),
             route: Some((&binding.route, &binding.policy)),

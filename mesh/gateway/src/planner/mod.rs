@@ -26,7 +26,7 @@ use self::{backend::Backend, learner::Lesson};
 pub(crate) use self::{backend::BackendId, learner::Learners};
 use crate::{
     auth::Verifiers,
-    metrics::Metrics,
+    observe::Metrics,
     quota::Limiter,
     routing::{Route, Table, WrittenRoutes},
     settings::{GatewaySettings, Rules},
@@ -45,7 +45,7 @@ pub(crate) struct Tools {
     pub(crate) mesh: Mesh,
     pub(crate) users: Control,
     pub(crate) verifiers: Verifiers,
-    pub(crate) calls: Transport,
+    pub(crate) calls: Arc<Transport>,
     pub(crate) learners: Learners,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) limiter: Arc<Limiter>,

@@ -66,6 +66,7 @@ pub(super) fn learned(grpc_service: &str, service: &str, tools: &Tools) -> Route
         matches: format!("/{grpc_service}/*"),
         destination: service.to_owned(),
         learned: true,
+        services: vec![service.to_owned()],
     };
     let upstream = Arc::new(Upstream::new(service, Target::default()));
     route(summary, &tools.settings.defaults.rules_over(Rules::default()), &[], vec![(1, upstream)], tools)
@@ -74,7 +75,8 @@ pub(super) fn learned(grpc_service: &str, service: &str, tools: &Tools) -> Route
 /// The user service checks logins itself, and has quotas of its own.
 pub(super) fn to_users(tools: &Tools) -> Route {
     let (name, matches) = (user_relay::SERVICE.to_owned(), format!("/{}/*", user_relay::SERVICE));
-    let summary = admin::Route { name, matches, destination: "the user service".to_owned(), learned: false };
+    let summary =
+        admin::Route { name, matches, destination: "the user service".to_owned(), ..Default::default() };
     let Rules { deny_origins, cors, envelope, .. } = tools.settings.defaults.rules_over(Rules::default());
     let user_relay = Some(UserRelay { control: tools.users.clone(), is_on_loopback: tools.is_on_loopback });
     Route {
@@ -127,6 +129,7 @@ pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<
         matches,
         destination: destination(settings),
         learned: false,
+        services: bindings.iter().map(|binding| binding.upstream.name().to_owned()).collect(),
     };
     let rules = settings.rules_over(tools.settings.defaults.rules_over(Rules::default()));
     let strip: Vec<_> = settings.pattern.prefix().filter(|_| settings.strip_prefix).collect();

@@ -245,13 +245,13 @@ impl Quotas {
             response.body_mut().on_end(move |_| drop(busy));
         }
     }
-}
 
-impl Ticket {
-    pub(crate) fn refusal(&self) -> Option<Error> {
-        self.is_refused.then(|| {
-            ErrorKind::OverQuota.because("over the quota of this route").retry_after(self.tightest.1.reset)
-        })
+    pub(crate) fn refusal(
+        &self,
+        Ticket { tightest: (index, left), is_refused, .. }: &Ticket,
+    ) -> Option<Error> {
+        is_refused
+            .then(|| ErrorKind::OverQuota.because(self.rules[*index].refusal.clone()).retry_after(left.reset))
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 
 use foldhash::quality::RandomState;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use humantime::format_duration;
 use sha2::{Digest, Sha256};
 use weft_client::call::Call;
 use weft_resilience::quota::{Quota, Standing};
@@ -29,6 +30,8 @@ static BUSY_REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-busy-re
 pub(super) struct Rule {
     pub(super) settings: QuotaSettings,
     pub(super) quota: Quota,
+    /// Says which quota a call is over.
+    pub(super) refusal: String,
     /// Starts its keys in Redis. The braces keep a route's keys in one slot of a cluster.
     prefix: String,
     seed: u64,
@@ -47,7 +50,16 @@ impl Rule {
             digest(Sha256::new_with_prefix(format!("{twin}{}", settings.subject())))
         );
         let quota = settings.quota();
+        let calls = quota.limit.map(|limit| format!("{limit} call{}", if limit == 1 { "" } else { "s" }));
+        let limits = Vec::from_iter(
+            calls.into_iter().chain(quota.busy.map(|busy| format!("{} busy", format_duration(busy)))),
+        );
         Self {
+            refusal: format!(
+                "over the quota of this route: {} per {}",
+                limits.join(" or "),
+                format_duration(quota.per)
+            ),
             settings: settings.clone(),
             quota,
             seed: hasher.hash_one(&prefix),

@@ -15,7 +15,7 @@ use crate::{
     fallback::Fallback,
     filters::Filters,
     fixed_reply::FixedReply,
-    metrics::RouteStats,
+    observe::RouteStats,
     quota::Quotas,
     settings::Header,
     user_relay::{self, UserRelay},

@@ -45,6 +45,13 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// The written routes in order, then the learned ones by name.
+    pub(crate) fn summaries(&self) -> impl Iterator<Item = &weft_proto::admin::Route> {
+        let mut learned: Vec<_> = self.learned.values().map(|learned| &learned.route.summary).collect();
+        learned.sort_by_key(|route| &route.name);
+        self.written.all().iter().map(|written| &written.route.summary).chain(learned)
+    }
+
     pub(crate) fn find(&self, probe: Probe<'_>) -> Result<&Arc<Route>, Error> {
         self.find_written(probe).unwrap_or_else(|| self.find_learned(probe.path))
     }

@@ -20,7 +20,7 @@ pub(crate) use self::{
     route::{Defaults, HeaderEdits, ReplySettings, RouteSettings, Rules},
     values::{FixedAddress, Header, HttpMethod},
 };
-use crate::routing::matches_text;
+use crate::{observe::Destination, routing::matches_text};
 
 const MAX_WORKERS: usize = 256;
 
@@ -29,6 +29,7 @@ const MAX_WORKERS: usize = 256;
 #[serde(default, deny_unknown_fields)]
 pub struct GatewaySettings {
     workers: Option<NonZeroUsize>,
+    pub(crate) access_log: Option<Destination>,
     /// Those whose `x-forwarded-for` is believed.
     #[serde(deserialize_with = "units::section")]
     pub(crate) trusted_proxies: Vec<Network>,

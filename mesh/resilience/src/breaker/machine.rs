@@ -13,6 +13,10 @@ pub(super) struct Machine {
     /// Counts changes of phase.
     generation: u64,
     window: Window,
+    /// Its name in a set.
+    pub(super) name: Box<str>,
+    /// Why it last opened, unless that was for a probe.
+    pub(super) cause: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +28,14 @@ enum Phase {
 
 impl Machine {
     pub(super) fn new(config: BreakerConfig) -> Self {
-        Self { config, phase: Phase::Closed, generation: 0, window: Window::default() }
+        Self {
+            config,
+            phase: Phase::Closed,
+            generation: 0,
+            window: Window::default(),
+            name: "".into(),
+            cause: None,
+        }
     }
 
     pub(super) fn state(&self) -> BreakerState {
@@ -77,11 +88,14 @@ impl Machine {
                 // In integers, since 29 of 100 in floating point is less than 29%.
                 let reaches =
                     |count: u64, percent: u32| count > 0 && count * 100 >= totals.calls * u64::from(percent);
-                let is_bad =
-                    reaches(totals.failed, config.error_percent) || reaches(totals.slow, config.slow_percent);
-                if !is_bad || totals.calls < config.min_calls.into() {
-                    return None;
-                }
+                let (count, fault) = match totals.calls >= config.min_calls.into() {
+                    true if reaches(totals.failed, config.error_percent) => (totals.failed, "failed"),
+                    true if reaches(totals.slow, config.slow_percent) => (totals.slow, "were slow"),
+                    _ => return None,
+                };
+                self.cause = Some(
+                    format!("{count} of {} calls {fault} within {:?}", totals.calls, config.window).into(),
+                );
                 self.enter(Phase::Open { since: now });
             }
             _ if has_failed || is_slow => self.enter(Phase::Open { since: now }),

@@ -59,6 +59,17 @@ pub enum BreakerState {
     HalfOpen,
 }
 
+/// A breaker has opened or closed.
+#[derive(Debug, PartialEq, Eq)]
+pub struct BreakerChange {
+    /// Where it stands now.
+    pub state: BreakerState,
+    /// Its name in a [`BreakerSet`].
+    pub name: Box<str>,
+    /// Why it opened, if it was closed before.
+    pub cause: Option<Box<str>>,
+}
+
 /// A circuit breaker. Clones share its state.
 #[derive(Clone, Debug)]
 pub struct Breaker(Arc<Mutex<Machine>>);
@@ -138,9 +149,16 @@ impl BreakerPermit {
     }
 
     /// Records the call's end, and gives the breaker's new state if that changed it.
-    pub fn end(mut self, outcome: Outcome, now: Instant) -> Option<BreakerState> {
+    pub fn end(self, outcome: Outcome, now: Instant) -> Option<BreakerState> {
+        self.end_explained(outcome, now).map(|change| change.state)
+    }
+
+    /// Like [`BreakerPermit::end`], with what a log needs.
+    pub fn end_explained(mut self, outcome: Outcome, now: Instant) -> Option<BreakerChange> {
         let breaker = self.breaker.take_if(|_| outcome != Outcome::Unknown)?;
-        breaker.0.lock().record(self.generation, outcome == Outcome::Failure, self.is_slow, now)
+        let mut machine = breaker.0.lock();
+        let state = machine.record(self.generation, outcome == Outcome::Failure, self.is_slow, now)?;
+        Some(BreakerChange { state, name: machine.name.clone(), cause: machine.cause.take() })
     }
 }
 

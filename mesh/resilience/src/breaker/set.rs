@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
-use super::{Breaker, BreakerConfig, BreakerPermit};
+use super::{Breaker, BreakerConfig, BreakerPermit, BreakerState};
 use crate::Refusal;
 
 /// Callers choose the names, so there must be a limit.
@@ -58,7 +58,19 @@ impl BreakerSet {
         if set.by_name.len() >= MAX_BREAKERS || name.len() > MAX_NAME_BYTES {
             return set.overflow.admit(now);
         }
-        set.by_name.entry(name.into()).or_insert_with(|| Breaker::new(set.config)).admit(now)
+        let breaker = set.by_name.entry(name.into()).or_insert_with(|| Breaker::new(set.config));
+        breaker.0.lock().name = name.into();
+        breaker.admit(now)
+    }
+
+    /// The names and states of the breakers that have had calls lately. The shared one has an empty name.
+    pub fn states(&self, now: Instant) -> Vec<(String, BreakerState)> {
+        let set = self.0.read();
+        let state = |breaker: &Breaker| {
+            let mut machine = breaker.0.lock();
+            (!machine.is_idle(now)).then(|| (machine.name.to_string(), machine.state()))
+        };
+        set.by_name.values().chain([&set.overflow]).filter_map(state).collect()
     }
 
     #[cfg(test)]

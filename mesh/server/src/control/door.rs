@@ -32,7 +32,8 @@ impl Door {
         let secret = secret(request.headers(), rule.takes_basic);
         match (self, rule.access, secret.as_deref()) {
             (Self::Loopback(tokens) | Self::Tokens(tokens), Access::TokenInMessage, _) => {
-                let is_token_optional = matches!(self, Self::Loopback(_)) && check_is_local(request).is_ok();
+                let is_token_optional =
+                    matches!(self, Self::Loopback(_)) && check_is_local(request, false).is_ok();
                 let checkpoint = Some(Checkpoint { tokens: tokens.clone(), is_token_optional });
                 Ok(Admitted { checkpoint, ..Admitted::default() })
             }
@@ -40,7 +41,11 @@ impl Door {
                 Ok(Admitted::default())
             }
             (Self::Loopback(_), Access::Anyone, _) | (Self::Loopback(_), _, None) => {
-                check_is_local(request).map(|()| Admitted::default())
+                // A link from another site may open the console.
+                let is_link =
+                    request.headers().get("sec-fetch-dest").is_some_and(|place| place == "document");
+                check_is_local(request, is_link && rule.access == Access::Anyone)
+                    .map(|()| Admitted::default())
             }
             (_, Access::Anyone, _) => Ok(Admitted::default()),
             (Self::Public, ..) => Err(ErrorKind::Forbidden.because("this is not served on this port")),
@@ -99,11 +104,11 @@ fn secret(headers: &HeaderMap, takes_basic: bool) -> Option<Cow<'_, str>> {
 
 /// Reaching a loopback port does not prove that the caller is local. A web page can make the browser
 /// do it, under its own name too (DNS rebinding), and so can a proxy such as Weft's gateway.
-fn check_is_local<B>(request: &Request<B>) -> Result<(), Error> {
+fn check_is_local<B>(request: &Request<B>, takes_other_sites: bool) -> Result<(), Error> {
     let headers = request.headers();
     let refusal = if !authority(request).is_some_and(|authority| is_loopback(authority.host())) {
         "without a token, this port answers only under the name localhost or a loopback address"
-    } else if is_cross_site(request) {
+    } else if !takes_other_sites && is_cross_site(request) {
         "this port does not answer pages from other sites"
     } else if headers.contains_key("x-forwarded-for") || headers.contains_key(header::FORWARDED) {
         "a request that comes through a proxy needs a token"
@@ -118,9 +123,12 @@ pub fn is_cross_site<B>(request: &Request<B>) -> bool {
     let is_own_page = |origin: &http::HeaderValue| {
         Uri::try_from(origin.as_bytes()).is_ok_and(|uri| uri.authority() == authority(request).as_ref())
     };
-    let headers = request.headers();
-    !headers.get(header::ORIGIN).is_none_or(is_own_page)
-        || headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
+    match request.headers().get("sec-fetch-site") {
+        // This holds also behind a proxy that changes the host.
+        Some(site) if site == "same-origin" => false,
+        Some(site) if site != "none" => true,
+        _ => !request.headers().get(header::ORIGIN).is_none_or(is_own_page),
+    }
 }
 
 fn authority<B>(request: &Request<B>) -> Option<Authority> {

@@ -6,6 +6,7 @@ mod checkpoint;
 mod cut_off;
 mod door;
 mod port;
+mod reflection;
 mod services;
 
 pub use self::{

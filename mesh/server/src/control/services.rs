@@ -8,19 +8,24 @@ use std::{
 
 use axum::{Router, routing::get};
 use foldhash::HashMap;
-use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
-use prometheus_client::registry::Registry;
+use http::{
+    HeaderMap, Request, Response, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use prometheus_client::{
+    encoding::{prometheus_text, text},
+    registry::Registry,
+};
 use tonic::{body::Body, server::NamedService};
 use tonic_health::{pb::health_server::HealthServer, server::HealthService};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 use weft_proto::admin::TokenKind;
 
-use super::{Access, Caller, Identity};
+use super::{Access, Caller, Identity, reflection};
 use crate::Health;
 
-const REFLECTION: [&str; 2] =
-    ["grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"];
 const REFLECTION_RULES: &[(&str, Access)] = &[("ServerReflectionInfo", Access::Anyone)];
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Who may call a method or a path.
@@ -118,13 +123,16 @@ impl Services {
 
     /// Adds `/metrics`. The registry can be set later, once everything has registered with it.
     pub fn metrics(self, registry: Arc<OnceLock<Registry>>) -> Self {
-        let encode = async move || {
+        let encode = async move |headers: HeaderMap| {
+            let accepted = headers.get(ACCEPT).and_then(|kinds| kinds.to_str().ok()).unwrap_or_default();
+            let (kind, encode): (_, fn(&mut String, &Registry) -> _) =
+                match accepted.contains("application/openmetrics-text") {
+                    true => (OPEN_METRICS, text::encode),
+                    false => (PROMETHEUS_TEXT, prometheus_text::encode),
+                };
             let mut text = String::new();
-            match registry
-                .get()
-                .map(|registry| prometheus_client::encoding::text::encode(&mut text, registry))
-            {
-                Some(Ok(())) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
+            match registry.get().map(|registry| encode(&mut text, registry)) {
+                Some(Ok(())) => Ok(([(CONTENT_TYPE, kind)], text)),
                 _ => Err(StatusCode::SERVICE_UNAVAILABLE),
             }
         };
@@ -132,22 +140,13 @@ impl Services {
     }
 
     /// Adds reflection, in both versions, for the gRPC services added so far.
-    pub fn reflection(self) -> Result<Self, tonic_reflection::server::Error> {
-        let builder = || {
-            let builder = tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(weft_proto::DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_reflection::pb::v1::FILE_DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_reflection::pb::v1alpha::FILE_DESCRIPTOR_SET)
-                // With these, grpcurl can print the details of an error.
-                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET);
-            self.names
-                .iter()
-                .chain(&REFLECTION)
-                .fold(builder, |builder, name| builder.with_service_name(*name))
-        };
-        let (v1, v1alpha) = (builder().build_v1()?, builder().build_v1alpha()?);
-        Ok(self.grpc(v1, REFLECTION_RULES).grpc(v1alpha, REFLECTION_RULES))
+    pub fn reflection(self) -> Self {
+        let (v1, v1alpha) = (reflection::v1(&self.names), reflection::v1alpha(&self.names));
+        self.grpc_as(reflection::NAMES[0], v1, REFLECTION_RULES).grpc_as(
+            reflection::NAMES[1],
+            v1alpha,
+            REFLECTION_RULES,
+        )
     }
 
     /// The services for another role of this process, which needs no socket and no token.
@@ -156,10 +155,17 @@ impl Services {
         identity: Identity,
     ) -> BoxCloneSyncService<Request<Body>, Response<Body>, Infallible> {
         let caller = Caller { identity: Some(identity), address: Ipv4Addr::LOCALHOST.into() };
-        let service = self.router.clone().map_request(move |mut request: Request<Body>| {
+        BoxCloneSyncService::new(self.unguarded().map_request(move |mut request: Request<Body>| {
             request.extensions_mut().insert(caller.clone());
             request
+        }))
+    }
+
+    /// The services without their rules, for requests that have passed a door and carry their [`Caller`].
+    pub fn unguarded(&self) -> BoxCloneSyncService<Request<Body>, Response<Body>, Infallible> {
+        let service = ServiceExt::<Request<Body>>::map_response(self.router.clone(), |response| {
+            response.map(Body::new)
         });
-        BoxCloneSyncService::new(service.map_response(|response: Response<_>| response.map(Body::new)))
+        BoxCloneSyncService::new(service)
     }
 }

@@ -37,7 +37,7 @@ async fn stats_list_topics_by_name_in_pages(place: Place) {
     // Other tests' topics can be in the store too.
     let (mut page_token, mut listed) = (q.topic(), Vec::new());
     for _ in 0..2 {
-        let request = StatsRequest { topic: String::new(), page_size: 2, page_token };
+        let request = StatsRequest { topic: String::new(), page_size: 2, page_token, ..Default::default() };
         let page = q.api().stats(request).await.unwrap().into_inner();
         listed.extend(page.topics.into_iter().map(|stats| (stats.topic, stats.ready)));
         page_token = page.next_page_token;

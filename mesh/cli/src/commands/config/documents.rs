@@ -1,6 +1,6 @@
 //! The commands on published documents.
 
-use std::{io::Write, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::Args;
@@ -10,7 +10,7 @@ use weft_proto::config::*;
 use super::{Session, read_text};
 use crate::{
     commands::PAGE_SIZE,
-    output::{say, table, time},
+    output::{content, json_of, list, tell, time},
 };
 
 #[derive(Args)]
@@ -47,8 +47,11 @@ fn number(version: Option<String>) -> anyhow::Result<u32> {
 }
 
 fn announce(document: Option<DocumentVersion>) {
-    let DocumentVersion { name, version, deleted, .. } = document.unwrap_or_default();
-    say(format_args!("{name} is {}at version {version}.", if deleted { "deleted, " } else { "" }));
+    let document = document.unwrap_or_default();
+    let DocumentVersion { name, version, deleted, .. } = &document;
+    tell(format_args!("{name} is {}at version {version}.", if *deleted { "deleted, " } else { "" }), || {
+        json_of(&document)
+    });
 }
 
 fn print(documents: Vec<DocumentVersion>) {
@@ -63,7 +66,7 @@ fn print(documents: Vec<DocumentVersion>) {
             comment,
         ]
     };
-    table(["NAME", "VERSION", "CREATED", "BY", "COMMENT"], documents.into_iter().map(row));
+    list(["NAME", "VERSION", "CREATED", "BY", "COMMENT"], documents, row);
 }
 
 impl Session<'_> {
@@ -144,7 +147,7 @@ impl Session<'_> {
         if let Some(DocumentVersion { name, version, deleted: true, .. }) = reply.document {
             anyhow::bail!("version {version} deleted {name}: name an earlier one with --version");
         }
-        let _ = std::io::stdout().write_all(reply.content.as_bytes());
+        content("content", &reply.content);
         Ok(())
     }
 
@@ -154,9 +157,9 @@ impl Session<'_> {
         from: Option<String>,
         to: Option<String>,
     ) -> anyhow::Result<()> {
-        let request = DiffRequest { name, from_version: number(from)?, to_version: number(to)? };
-        let _ =
-            std::io::stdout().write_all(self.remote.ask(self.client.diff(request)).await?.diff.as_bytes());
+        let request =
+            DiffRequest { name, from_version: number(from)?, to_version: number(to)?, hide_secrets: false };
+        content("diff", &self.remote.ask(self.client.diff(request)).await?.diff);
         Ok(())
     }
 }

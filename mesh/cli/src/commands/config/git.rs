@@ -8,7 +8,7 @@ use weft_proto::config::*;
 use super::{Session, Target};
 use crate::{
     commands::PAGE_SIZE,
-    output::{say, shown, table, time},
+    output::{content, list, say, shown, time},
 };
 
 impl Session<'_> {
@@ -30,7 +30,7 @@ impl Session<'_> {
                 commit.subject,
             ]
         };
-        table(["COMMIT", "CREATED", "BY", "SUBJECT"], pages.await?.into_iter().map(row));
+        list(["COMMIT", "CREATED", "BY", "SUBJECT"], pages.await?, row);
         Ok(())
     }
 
@@ -71,17 +71,16 @@ impl Session<'_> {
             Ok(self.remote.ask(self.client.get_config(request)).await?.properties)
         };
         let (old, new) = (read(&from).await?, read(&to).await?);
-        say(format_args!("--- {name}@{from:.12}\n+++ {name}@{to:.12}"));
+        let mut diff = format!("--- {name}@{from:.12}\n+++ {name}@{to:.12}\n");
         for key in BTreeSet::from_iter(old.keys().chain(new.keys()))
             .into_iter()
             .filter(|key| old.get(*key) != new.get(*key))
         {
             for (sign, side) in [('-', &old), ('+', &new)] {
-                side.get(key)
-                    .into_iter()
-                    .for_each(|value| say(format_args!("{sign}{}={}", shown(key), shown(value))));
+                diff.extend(side.get(key).map(|value| format!("{sign}{}={}\n", shown(key), shown(value))));
             }
         }
+        content("diff", &diff);
         Ok(())
     }
 

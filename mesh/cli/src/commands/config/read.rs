@@ -5,7 +5,7 @@ use clap::Args;
 use weft_proto::config::{GetConfigRequest, GetConfigResponse};
 
 use super::Session;
-use crate::output::{say, shown, table, warn_if_stale};
+use crate::output::{is_json, json_of, print, shown, table, value, warn_if_stale};
 
 #[derive(Args)]
 pub(crate) struct Get {
@@ -16,11 +16,8 @@ pub(crate) struct Get {
     #[command(flatten)]
     variant: Variant,
     /// Show the file and line of each value
-    #[arg(long, conflicts_with_all = ["key", "json"])]
-    origins: bool,
-    /// Print one JSON object
     #[arg(long, conflicts_with = "key")]
-    json: bool,
+    origins: bool,
     /// Show secrets in the clear
     #[arg(long)]
     decrypt: bool,
@@ -51,20 +48,25 @@ impl Session<'_> {
             keep_encrypted: !get.decrypt,
             ..get.variant.request(get.application)
         };
-        let GetConfigResponse { properties, origins, stale, .. } =
-            self.remote.ask(self.client.get_config(request)).await?;
-        warn_if_stale(stale);
+        let reply = self.remote.ask(self.client.get_config(request)).await?;
+        let GetConfigResponse { properties, origins, stale, .. } = &reply;
+        warn_if_stale(*stale);
         if let Some(key) = get.key {
-            say(properties.get(&key).with_context(|| format!("the config has no key {key}"))?);
-        } else if get.json {
-            say(serde_json::to_string_pretty(&properties)?);
+            value(
+                "value",
+                properties
+                    .get(&key)
+                    .with_context(|| format!("the config has no key {key}: leave it out to see all"))?,
+            );
+        } else if is_json() {
+            print(if get.origins { json_of(&reply) } else { serde_json::to_value(properties)? });
         } else if get.origins {
             let rows = properties.iter().zip(origins.values()).map(|((key, value), from)| {
                 [shown(key), shown(value), format!("{}:{}:{}", from.source, from.file, from.line)]
             });
             table(["KEY", "VALUE", "FROM"], rows);
         } else {
-            properties.iter().for_each(|(key, value)| say(format_args!("{}={}", shown(key), shown(value))));
+            properties.iter().for_each(|(key, value)| print(format_args!("{}={}", shown(key), shown(value))));
         }
         Ok(())
     }

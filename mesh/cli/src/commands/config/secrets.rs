@@ -12,7 +12,7 @@ use weft_keys::{Cipher, KeyRing, PREFIX};
 use weft_proto::config::*;
 
 use super::{Session, read_text};
-use crate::output::say;
+use crate::output::{self, say};
 
 #[derive(Args)]
 pub(crate) struct Encrypt {
@@ -56,27 +56,32 @@ impl Session<'_> {
     ) -> anyhow::Result<()> {
         let plaintext = or_from_input(value)?;
         ensure!(!plaintext.is_empty(), "the value is empty");
-        say(match keys {
-            Some(file) => {
-                let application = weft_config::application_name(&application)?;
-                Cipher { ring: KeyRing::load(file)?, spring: None }.encrypt(&application, &plaintext)?
-            }
-            None => {
-                self.remote
-                    .ask(self.client.encrypt(EncryptRequest { application, plaintext }))
-                    .await?
-                    .ciphertext
-            }
-        });
+        output::value(
+            "ciphertext",
+            match keys {
+                Some(file) => {
+                    let application = weft_config::application_name(&application)?;
+                    Cipher { ring: KeyRing::load(file)?, spring: None }.encrypt(&application, &plaintext)?
+                }
+                None => {
+                    self.remote
+                        .ask(self.client.encrypt(EncryptRequest { application, plaintext }))
+                        .await?
+                        .ciphertext
+                }
+            },
+        );
         Ok(())
     }
 
     pub(super) async fn decrypt(&mut self, value: Option<String>) -> anyhow::Result<()> {
-        say(self
-            .remote
-            .ask(self.client.decrypt(DecryptRequest { ciphertext: or_from_input(value)? }))
-            .await?
-            .plaintext);
+        output::value(
+            "plaintext",
+            self.remote
+                .ask(self.client.decrypt(DecryptRequest { ciphertext: or_from_input(value)? }))
+                .await?
+                .plaintext,
+        );
         Ok(())
     }
 

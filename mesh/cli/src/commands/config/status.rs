@@ -8,7 +8,7 @@ use weft_proto::config::*;
 use super::Session;
 use crate::{
     commands::PAGE_SIZE,
-    output::{say, shown, table, time},
+    output::{array, is_json, json_of, list, print, shown, table, time},
 };
 
 impl Session<'_> {
@@ -43,67 +43,77 @@ impl Session<'_> {
             [application, profiles.join(","), label, instance, address, version, since, state]
         };
         let header = ["APPLICATION", "PROFILES", "LABEL", "INSTANCE", "ADDRESS", "VERSION", "SINCE", "STATE"];
-        table(header, self.list_watchers(application).await?.into_iter().map(row));
+        list(header, self.list_watchers(application).await?, row);
         Ok(())
     }
 
     pub(super) async fn status(&mut self) -> anyhow::Result<()> {
-        let GetStatusResponse { sources, broken_files, pins } =
-            self.remote.ask(self.client.get_status(GetStatusRequest {})).await?;
-        let watchers = self.list_watchers(String::new()).await?.into_iter();
-        let held_back: BTreeSet<_> = watchers
-            .filter(|watcher| !watcher.problem.is_empty())
-            .map(|it| [it.application, it.profiles.join(","), it.label, shown(&it.problem)])
-            .collect();
-        let is_well = broken_files.is_empty()
+        let status = self.remote.ask(self.client.get_status(GetStatusRequest {})).await?;
+        let mut held_back = self.list_watchers(String::new()).await?;
+        held_back.retain(|watcher| !watcher.problem.is_empty());
+        let is_well = status.broken_files.is_empty()
             && held_back.is_empty()
-            && sources.iter().all(|source| source.problem.is_empty());
-        let row = |source: SourceStatus| {
-            let checked = source.check_time.map(time).unwrap_or_default();
-            [
-                source.name,
-                source.location,
-                source.revision,
-                source.file_count.to_string(),
-                checked,
-                source.problem,
-            ]
-        };
-        table(
-            ["SOURCE", "LOCATION", "REVISION", "FILES", "CHECKED", "PROBLEM"],
-            sources.into_iter().map(row),
-        );
-        if !broken_files.is_empty() {
-            let row = |BrokenFile { source, file, line, cause, serves_last_good }| {
-                let place =
-                    if line == 0 { format!("{source}:{file}") } else { format!("{source}:{file}:{line}") };
-                [
-                    place,
-                    if serves_last_good { "its last good version" } else { "an error" }.to_owned(),
-                    shown(&cause),
-                ]
-            };
-            say("");
-            table(["BROKEN FILE", "SERVED", "CAUSE"], broken_files.into_iter().map(row));
-        }
-        if !held_back.is_empty() {
-            say("");
-            table(["HELD BACK", "PROFILES", "LABEL", "CAUSE"], held_back);
-        }
-        if !pins.is_empty() {
-            let row = |pin: Pin| {
-                [
-                    pin.application,
-                    pin.label,
-                    pin.commit,
-                    pin.create_time.map(time).unwrap_or_default(),
-                    pin.author,
-                ]
-            };
-            say("");
-            table(["PINNED", "BRANCH", "COMMIT", "SINCE", "BY"], pins.into_iter().map(row));
+            && status.sources.iter().all(|source| source.problem.is_empty());
+        if is_json() {
+            let mut json = json_of(&status);
+            json["heldBack"] = array(&held_back);
+            print(json);
+        } else {
+            show_status(status, held_back);
         }
         ensure!(is_well, "not everything can be read");
         Ok(())
+    }
+}
+
+fn show_status(
+    GetStatusResponse { sources, broken_files, pins }: GetStatusResponse,
+    held_back: Vec<Watcher>,
+) {
+    let held_back: BTreeSet<_> = held_back
+        .into_iter()
+        .map(|it| [it.application, it.profiles.join(","), it.label, it.problem])
+        .collect();
+    let row = |source: SourceStatus| {
+        let checked = source.check_time.map(time).unwrap_or_default();
+        [
+            source.name,
+            source.location,
+            source.revision,
+            source.file_count.to_string(),
+            checked,
+            source.problem,
+        ]
+    };
+    table(["SOURCE", "LOCATION", "REVISION", "FILES", "CHECKED", "PROBLEM"], sources.into_iter().map(row));
+    if !broken_files.is_empty() {
+        let row = |BrokenFile { source, file, line, cause, serves_last_good }| {
+            let place =
+                if line == 0 { format!("{source}:{file}") } else { format!("{source}:{file}:{line}") };
+            [
+                place,
+                if serves_last_good { "its last good version" } else { "an error" }.to_owned(),
+                shown(&cause),
+            ]
+        };
+        print("");
+        table(["BROKEN FILE", "SERVED", "CAUSE"], broken_files.into_iter().map(row));
+    }
+    if !held_back.is_empty() {
+        print("");
+        table(["HELD BACK", "PROFILES", "LABEL", "CAUSE"], held_back);
+    }
+    if !pins.is_empty() {
+        let row = |pin: Pin| {
+            [
+                pin.application,
+                pin.label,
+                pin.commit,
+                pin.create_time.map(time).unwrap_or_default(),
+                pin.author,
+            ]
+        };
+        print("");
+        table(["PINNED", "BRANCH", "COMMIT", "SINCE", "BY"], pins.into_iter().map(row));
     }
 }

@@ -79,7 +79,7 @@ async fn a_newer_schema_is_refused_before_any_part_changes() {
 async fn every_table_is_either_in_a_backup_or_left_out_on_purpose() {
     let saved = "weft_records config_versions users user_logins user_keys queue_topics queue_jobs";
     let left_out = "weft_migrations weft_ledgers weft_log discovery_clock discovery_leases config_last_good \
-        config_watchers discovery_replicas user_guesses user_setup user_changes";
+        config_watchers discovery_replicas user_guesses user_setup user_changes admin_events";
     let (weft, mut tables) = (Weft::up("").await, BTreeSet::<String>::new());
     for entry in fs::read_dir(weft.data()).unwrap() {
         let file = entry.unwrap().path();

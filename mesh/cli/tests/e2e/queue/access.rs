@@ -103,7 +103,7 @@ async fn stats_list_only_the_callers_topics() {
     let mut api = new_token(&weft, &["orders", "--topic", "mail"]).await.service();
     let mut page_token = String::new();
     for (expected, next) in [(&["mail", "orders.a"][..], "orders.a"), (&["orders.a.b"], "")] {
-        let request = StatsRequest { topic: String::new(), page_size: 2, page_token };
+        let request = StatsRequest { topic: String::new(), page_size: 2, page_token, ..Default::default() };
         let page = api.stats(request).await.unwrap().into_inner();
         assert_eq!(Vec::from_iter(page.topics.iter().map(|stats| &*stats.topic)), expected);
         assert_eq!(page.next_page_token, next);
