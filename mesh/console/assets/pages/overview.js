@@ -13,6 +13,7 @@ import { failureTable, isCallersFault, isCurrent } from "../parts/failures.js";
 import { firstService } from "../parts/first-service.js";
 import { heading, loaded, notice, panel, tiles } from "../parts/layout.js";
 import { findProblems, problemTable } from "../parts/problems.js";
+import { isFixed } from "../parts/routes.js";
 import { rateTiles, trafficPanel } from "../parts/traffic.js";
 
 const FAILURES = 200;
@@ -28,8 +29,7 @@ export function overviewPage() {
     (node) => node.roles.includes("gateway") && node.state !== "NODE_STATE_STOPPED",
   );
   const ready = gateways?.filter(({ state }) => state === "NODE_STATE_READY");
-  const unused =
-    size?.serviceCount === 0 && !traffic.data?.traffic.some(({ points }) => points.some(({ calls }) => calls));
+  const unused = size?.serviceCount === 0 && !hasFixedAddresses();
   const { now, earlier } = troubles(nodes);
 
   return [
@@ -41,7 +41,7 @@ export function overviewPage() {
       ["Instances serving", size ? whole(size.servingCount) : NOTHING, size && `of ${whole(size.instanceCount)}`],
       ["Gateways ready", ready ? whole(ready.length) : NOTHING, gateways && `of ${whole(gateways.length)}`],
     ]),
-    !unused && trafficPanel(traffic),
+    trafficPanel(traffic),
     earlier,
     panel(
       "Recent events",
@@ -49,6 +49,12 @@ export function overviewPage() {
       h("a", { href: href("events") }, "All events"),
     ),
   ];
+}
+
+/** A mesh whose routes lead to fixed addresses is in use, though nothing is registered. */
+function hasFixedAddresses() {
+  const routes = live("monitor.ListMeshRoutes", {}, { every: SLOWLY }).data?.routes ?? [];
+  return routes.some(({ route }) => route?.services.some((service) => isFixed(route, service)));
 }
 
 /** @param {Live<Reply<"monitor.ListNodes">>} nodes */

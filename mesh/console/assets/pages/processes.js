@@ -67,7 +67,7 @@ function differingRoutes(gateway) {
     return [
       table(differing.slice(0, 100), {
         key: ({ route }) => route?.name ?? "",
-        none: gateway ? "It has the same routes as the others." : "All gateways have the same routes.",
+        none: gateway ? "No route is missing or different here." : "All gateways have the same routes.",
         columns: [
           { title: "Route", kind: "main", cell: ({ route }) => link("routes", route?.name ?? "") },
           { title: "Matches", kind: "wide", cell: ({ route }) => code(route?.matches ?? "") },
@@ -99,7 +99,12 @@ export function processPage(name) {
     node?.roles.includes("gateway") && gatewayPanels(name),
     panel(
       "Recent events",
-      loaded(events, ({ events }) => eventTable(events, "Nothing has happened here.")),
+      loaded(events, ({ events }) =>
+        eventTable(
+          events.filter(({ node }) => node === name),
+          "Nothing has happened here.",
+        ),
+      ),
     ),
   ];
 }

@@ -23,7 +23,7 @@ function lateness({ oldestDueTime }) {
 const deadCount = ({ dead }) => (dead ? status("warn", whole(dead)) : "0");
 
 /** @param {TopicStats} stats */
-const delivery = ({ paused }) => (paused ? status("idle", "Paused") : status("good", "Delivering"));
+const delivery = ({ paused }) => (paused ? status("idle", "Paused") : status("good", "Active"));
 
 export function queuePage() {
   const answer = live("queue.Stats", searching(), { every: SLOWLY });

@@ -1,4 +1,4 @@
-/** @import {ServiceSummary, Traffic} from "weft-api" */
+/** @import {MeshRoute, ServiceSummary, Traffic} from "weft-api" */
 
 import { counted } from "../lib/format.js";
 import { live, SLOWLY } from "../lib/live.js";
@@ -14,7 +14,10 @@ import { routeTable } from "../parts/routes.js";
 import { status } from "../parts/status.js";
 import { table } from "../parts/table.js";
 import { link, muted, second, tags } from "../parts/text.js";
-import { rateColumns, rateTiles, trafficPanel } from "../parts/traffic.js";
+import { rateColumns, rateTiles, trafficOf, trafficPanel } from "../parts/traffic.js";
+
+/** Each costs a call at every refresh. */
+const CHARTED_ROUTES = 6;
 
 export function servicesPage() {
   const answer = live("discovery.ListServices", { ...searching(), onlyTroubled: onlyTroubled() });
@@ -80,9 +83,9 @@ export function servicePage(name) {
       parent: { title: "Services", href: href("services") },
       beside: summary && status(...serviceHealth(summary)),
     }),
-    tiles(rateTiles(ratesNow(versions))),
+    tiles(rateTiles(ratesNow(versions), versions.length > 1 ? "slowest version" : undefined)),
     panel("Instances", instanceList(instances, { withService: false }), [troubledBox(), searchBox("Search instances")]),
-    trafficPanel(traffic),
+    trafficPanel(traffic, { refusals: refusalsOn(routes.data?.routes ?? []) }),
     versions.length > 1 && panel("Versions", versionTable(versions)),
     failuresPanel({ service: name }),
     guardsPanel([name]),
@@ -91,6 +94,14 @@ export function servicePage(name) {
       loaded(routes, (page) => [routeTable(page.routes, "No route leads here."), pager(page.nextPageToken, "routes")]),
     ),
   ];
+}
+
+/** @param {MeshRoute[]} routes */
+function refusalsOn(routes) {
+  const worst = routes.toSorted((a, b) => (b.now?.errors ?? -1) - (a.now?.errors ?? -1)).slice(0, CHARTED_ROUTES);
+  const names = worst.flatMap(({ route }) => route?.name ?? []);
+  const scope = routes.length > worst.length ? `${worst.length} of its routes` : "its routes";
+  return { traffic: trafficOf("TRAFFIC_KIND_ROUTE", names), unit: `per second, on ${scope}` };
 }
 
 /** @param {Traffic[]} versions */

@@ -48,7 +48,11 @@ export function chart({ title, unit, format, series, period, top }) {
   });
 
   const lines = series.map(({ name, look, points }) =>
-    h(`path.line.look-${look % LOOKS}`, { key: name, d: trace(points, period, ceiling) }),
+    h(`path.line.look-${look % LOOKS}`, {
+      key: name,
+      d: trace(points, period, ceiling),
+      "data-flat": !points.some(({ value }) => value),
+    }),
   );
   const plot = h(
     "div.plot",

@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { capitalised, clock, counted, day } from "../lib/format.js";
 import { status } from "./status.js";
 import { table } from "./table.js";
-import { link, muted, pairs, second } from "./text.js";
+import { code, link, muted, pairs, second } from "./text.js";
 
 /** @type {Record<Event["level"], [Tone, string]>} */
 const LEVELS = {
@@ -30,7 +30,17 @@ function what({ message, cause, repeats }) {
 
 /** @param {Event} event */
 function details({ fields }) {
-  return pairs(Object.fromEntries(Object.entries(fields).filter(([key, value]) => key !== "by" && value)));
+  const rest = Object.entries(fields).filter(
+    ([key, value]) => value && !["by", "request_id", "trace_id"].includes(key),
+  );
+  const { request_id: request, trace_id: trace } = fields;
+  return [
+    pairs(Object.fromEntries(rest)),
+    second(
+      request && h("span.together", {}, "request ", code(request)),
+      trace && [" ", h("span.together", {}, "trace ", code(trace))],
+    ),
+  ];
 }
 
 /**

@@ -45,7 +45,10 @@ export const isCallersFault = ({ code, route }) => /^A\d{4}$/.test(code) || (cod
 function kind(failure) {
   const own = /^[ABC]\d{4}$/.test(failure.code);
   const tone = isCallersFault(failure) ? "info" : isCurrent(failure) ? "bad" : "idle";
-  return [status(tone, MEANINGS.get(failure.code) ?? (own ? "Failed" : "Backend's error")), second(code(failure.code))];
+  return [
+    status(tone, MEANINGS.get(failure.code) ?? (own ? "Refused" : "Backend's error")),
+    second(code(failure.code)),
+  ];
 }
 
 /** @param {Failure} failure */

@@ -110,11 +110,14 @@ function versionChanges(name, toVersion) {
 function gitHistory(application, profiles) {
   const request = { application, pageSize: PAGE_SIZE, pageToken: param("commits") };
   const answer = live("config.ListCommits", request, { every: SLOWLY });
+  const latest = request.pageToken ? undefined : answer.data?.commits.at(0)?.id;
   const chosen = param("commit") || answer.data?.commits.at(0)?.id;
 
   /** @param {Commit} commit */
   const action = ({ id }) =>
-    button("Roll back", () => pinCommit(application, id, profiles), { label: `Roll back to commit ${short(id)}` });
+    id === latest
+      ? tags(["Latest"])
+      : button("Roll back", () => pinCommit(application, id, profiles), { label: `Roll back to commit ${short(id)}` });
   const list = loaded(answer, ({ commits, nextPageToken }) => [
     table(commits, {
       key: ({ id }) => id,

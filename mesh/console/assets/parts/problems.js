@@ -89,7 +89,7 @@ function guardProblems(guards) {
   return [...groups].map(([key, group]) => {
     const { service, breaker, bulkhead, avoidedAddress = "" } = group[0];
     const gateways = group.length > 3 ? counted(group.length, "gateway") : commas(group.map((one) => one.gateway));
-    const scope = muted([" ", guardScope(group[0]), " at ", gateways]);
+    const scope = muted([guardScope(group[0]) && ` · ${guardScope(group[0])}`, " · at ", gateways]);
     const where = link("services", service);
     if (breaker) {
       const open = group.some((one) => one.breaker?.state === "BREAKER_STATE_OPEN");

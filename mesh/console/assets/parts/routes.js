@@ -13,6 +13,12 @@ import { rateColumns } from "./traffic.js";
  */
 export const isFixed = (route, service) => route.name === service && route.destination.includes(":");
 
+/** @param {Pick<Route, "name" | "learned">} route */
+export function origin({ name, learned }) {
+  if (learned) return "Learned";
+  return name === "weft.user.v1.UserService" ? "Built in" : "Written";
+}
+
 /**
  * @param {MeshRoute[]} routes
  * @param {string} none
@@ -38,7 +44,7 @@ export function routeTable(routes, none) {
         title: "Goes to",
         cell: ({ destination: to, services }) => (services.includes(to) ? link("services", to) : to),
       },
-      { title: "Origin", kind: "tight", cell: ({ learned }) => (learned ? "Learned" : "Written") },
+      { title: "Origin", kind: "tight", cell: origin },
       ...rateColumns((/** @type {typeof rows[0]} */ { now }) => now),
     ],
   });

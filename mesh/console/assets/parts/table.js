@@ -1,6 +1,7 @@
 /** @import {View} from "../lib/dom.js" */
 
 import { h } from "../lib/dom.js";
+import { NOTHING } from "../lib/format.js";
 import { empty } from "./layout.js";
 
 /**
@@ -23,7 +24,10 @@ export function table(rows, { key, columns, none }) {
     h("th", { scope: "col", class: kind }, kind === "actions" ? h("span.unseen", {}, title) : title),
   );
   const cells = (/** @type {T} */ row) =>
-    columns.map(({ title, cell, kind }) => h("td", { class: kind, "data-title": title }, cell(row)));
+    columns.map(({ title, cell, kind }) => {
+      const content = cell(row);
+      return h("td", { class: kind, "data-title": title, "data-blank": content === NOTHING }, content);
+    });
   const body = rows.map((row) => h("tr", { key: key(row) }, cells(row)));
   return h("div.table", {}, h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
 }

@@ -83,8 +83,11 @@ describe("a page of another origin", () => {
     );
     assert.deepEqual(outcomes, [false, false]);
 
-    await page.setContent(`<iframe src="${mesh.console}"></iframe>`);
-    assert.match(page.frames()[1].url(), /^chrome-error:/);
+    const [framed] = await Promise.all([
+      page.waitForResponse(mesh.console),
+      page.setContent(`<iframe src="${mesh.console}"></iframe>`),
+    ]);
+    assert.equal(framed.status(), 403);
 
     // A form of plain text sends NAME=VALUE, which here is the same JSON.
     const [name, value] = body.split("=");
@@ -95,9 +98,19 @@ describe("a page of another origin", () => {
     assert.equal(response.status(), 403);
     assert.match(await mesh.cli("services", "carts"), /cart-1.*serving/);
   });
+
+  it("can link to it", async (t) => {
+    const page = await browser.newPage();
+    t.after(() => page.close());
+    await page.goto(await startSite());
+    await page.setContent(`<a href="${mesh.console}#/services/carts">An alert</a>`);
+    await page.getByRole("link").click();
+    await sees(rows(page), "cart-1");
+  });
 });
 
-describe("the console", () => {
+// These mostly wait, and none changes a mesh that another uses.
+describe("the console", { concurrency: true }, () => {
   it("works behind a path prefix", async (t) => {
     const proxy = http.createServer((request, response) => {
       const { method, headers, url = "" } = request;
@@ -114,8 +127,7 @@ describe("the console", () => {
   });
 
   it("shows an empty mesh how to add a service", async (t) => {
-    const empty = await Mesh.start();
-    const page = await openTab(t, empty.console);
+    const page = await openTab(t, (await Mesh.start()).console);
     await page.getByText("All is well").waitFor();
     for (const view of ["", "map", "services", "instances"]) {
       await visit(page, `#/${view}`);
@@ -143,7 +155,9 @@ describe("the console", () => {
   });
 
   it("says that its data is stale while the mesh hangs, and piles up no calls", async (t) => {
-    const page = await openTab(t, `${mesh.console}#/instances`, { failures: /net::/ });
+    const hanging = await Mesh.start();
+    await hanging.register({ service: "carts", id: "cart-1" });
+    const page = await openTab(t, `${hanging.console}#/instances`, { failures: /net::/ });
     await sees(rows(page), "cart-1");
     let [open, most] = [0, 0];
     const counted = new Set();
@@ -153,13 +167,12 @@ describe("the console", () => {
     page.on("requestfinished", (request) => (open -= Number(counted.has(request))));
     page.on("requestfailed", (request) => (open -= Number(counted.has(request))));
 
-    mesh.process.kill("SIGSTOP");
-    t.after(() => mesh.process.kill("SIGCONT"));
+    hanging.process.kill("SIGSTOP");
     await sees(page.getByRole("alert"), "The mesh does not answer", /from \d\d:\d\d:\d\d/);
     assert.equal(await rows(page, "cart-1").count(), 1);
     assert.equal(most, 1);
 
-    mesh.process.kill("SIGCONT");
+    hanging.process.kill("SIGCONT");
     await page.getByText("The mesh does not answer").waitFor({ state: "detached" });
     await sees(page.getByRole("banner"), "Live");
   });

@@ -6,13 +6,14 @@ import { describe, it } from "node:test";
 import type { Locator, Page } from "playwright-core";
 
 import { Mesh, until } from "./mesh.js";
-import { button, openTab, panel, refreshed, rows, sees, visit } from "./tab.js";
+import { button, openTab, panel, rows, sees, visit } from "./tab.js";
 
+const [INTERNAL, DATA_LOSS] = [13, 15];
 const LONG = "long".repeat(15);
 
 const mesh = await Mesh.start({}, "--demo");
 await mesh.untilEchoAnswers();
-await mesh.echo({ failWith: 13 });
+await mesh.echo({ failWith: INTERNAL });
 for (let number = 10; number < 40; number++) await mesh.register({ service: "carts", id: `cart-${number}` });
 await mesh.register({ service: LONG, id: LONG, version: LONG, metadata: { [LONG]: LONG.repeat(5) } });
 await mesh.cli("services", "disable", LONG, LONG, "--reason", LONG);
@@ -59,7 +60,7 @@ function inspectColours(): { faint: string[]; lightness: number } {
   return { faint: faint.map((element) => element.outerHTML), lightness: luminance(behind(document.body)) };
 }
 
-describe("a refresh", () => {
+describe("a refresh", { concurrency: true }, () => {
   it("keeps the focus, typed text, the scroll position and an open dialog", async (t) => {
     const page = await openTab(t, `${mesh.console}#/instances`);
     const search = page.getByRole("searchbox");
@@ -84,13 +85,14 @@ describe("a refresh", () => {
   });
 
   it("leaves a selected request id alone, though a newer one has come", async (t) => {
+    await mesh.echo({ failWith: DATA_LOSS });
     const page = await openTab(t, mesh.console);
-    const failure = rows(page, "internal").first();
+    const failure = rows(panel(page, "Calls failing now"), "data_loss");
     await failure.locator(".id code").first().dblclick();
     const selected = () => page.evaluate(() => getSelection()?.toString());
     const before = await selected();
     assert.match(before!, /^\w{16,}$/);
-    await mesh.echo({ failWith: 13 });
+    await mesh.echo({ failWith: DATA_LOSS });
     await sees(failure.locator("td.number"), /^2/);
     assert.equal(await selected(), before);
   });
@@ -119,8 +121,7 @@ describe("a refresh", () => {
     await button(page, "Pause").click();
     await hide(false);
     assert.equal(await callsInTenSeconds(), 0);
-    await button(page, "Resume").click();
-    await refreshed(page, "ListEvents");
+    await Promise.all([page.waitForResponse("**/ListEvents"), button(page, "Resume").click()]);
   });
 });
 

@@ -113,6 +113,8 @@ describe("config", () => {
     await mesh.logsOperator(/billing/, () => confirm(page, "Roll back", "billing is pinned"));
     assert.match(await mesh.cli("config", "get", "billing"), /vat\W+19/);
 
+    await page.reload();
+    await sees(rows(page), "Raise the tax", "Latest");
     await button(page, "Unpin billing").click();
     await mesh.logsOperator(/billing/, () => confirm(page, "Unpin", "follows main again"));
     assert.match(await mesh.cli("config", "get", "billing"), /vat\W+21/);
@@ -178,7 +180,7 @@ describe("config", () => {
   });
 });
 
-describe("the queue", () => {
+describe("the queue", { concurrency: true }, () => {
   it("shows depth and lateness", async (t) => {
     await mesh.cli("queue", "push", "mail.send", "now");
     await mesh.cli("queue", "push", "mail.send", "later", "--delay", "1h");
@@ -210,6 +212,17 @@ describe("the queue", () => {
     await mesh.logsOperator(/pay\.out/, () => confirm(page, "Requeue all", "2 jobs are ready again"));
     await sees(panel(page, "Dead jobs"), "No job is dead");
     assert.equal((await mesh.cli("queue", "pop", "pay.out", "--count", "9")).trim().split("\n").length, 3);
+  });
+});
+
+describe("events", () => {
+  it("are searched and paged", async (t) => {
+    await Promise.all(Array.from({ length: 55 }, (_, number) => mesh.publish(`many${number}.yml`, "a: 1\n")));
+    const page = await openTab(t, `${mesh.console}#/events?search=many`);
+    await button(page, "Next").click();
+    await until("the second page has the rest", async () => (await rows(page, "many").count()) === 5);
+    await page.goBack();
+    await until("the first page is back", async () => (await rows(page, "many").count()) === 50);
   });
 });
 

@@ -75,9 +75,3 @@ export async function confirm(page: Page, verb: string, result: string | RegExp)
   await button(page.getByRole("dialog"), verb).click();
   await sees(page.getByRole("status"), result);
 }
-
-/** Waits until the page has asked this method twice more, and so has drawn at least one refresh. */
-export async function refreshed(page: Page, method: string): Promise<void> {
-  await page.waitForResponse(`**/${method}`);
-  await page.waitForResponse(`**/${method}`);
-}

@@ -7,7 +7,7 @@ import { ECHO, Mesh, until } from "./mesh.js";
 import { button, confirm, openTab, panel, rows, sees, visit } from "./tab.js";
 
 const TRACE = "4bf92f3577b34da6a3ce929d0e0e4736";
-const UNAVAILABLE = 14;
+const [INTERNAL, UNAVAILABLE] = [13, 14];
 
 const echoRoute = (name: string, more: object) => ({
   name,
@@ -29,7 +29,7 @@ const via = (route: string) => ({ "x-route": route });
 
 describe("the overview", () => {
   it("names the route, the service, the instance, the request and the trace of a failed call", async (t) => {
-    const reply = await mesh.echo({ failWith: 13 }, { traceparent: `00-${TRACE}-00f067aa0ba902b7-01` });
+    const reply = await mesh.echo({ failWith: INTERNAL }, { traceparent: `00-${TRACE}-00f067aa0ba902b7-01` });
     const page = await openTab(t, mesh.console);
     const failure = rows(panel(page, "Calls failing now"), "plain", "internal");
     await sees(failure, "echo", ECHO, TRACE, reply.headers.get("x-request-id")!);
@@ -63,6 +63,8 @@ describe("the overview", () => {
     await sees(rows(panel(page, "Breakers and bulkheads")), ECHO, "Open", mesh.name);
     await visit(page, "#/services/echo");
     await sees(page.locator("figure"), "Bulkhead", /in use 100%/);
+    // Of quotas, breakers and bulkheads.
+    await page.locator("figure", { hasText: "Refusals" }).locator(".plot .line:not([data-flat])").nth(2).waitFor();
   });
 });
 
