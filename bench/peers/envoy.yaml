@@ -11,7 +11,7 @@ static_resources:
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: gateway
-                codec_type: HTTP2
+                codec_type: HTTP2  #grpc
                 stream_idle_timeout: 0s
                 generate_request_id: false  #bare
                 always_set_request_id_in_response: true  #guarded
@@ -65,10 +65,18 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
                       dynamic_stats: false
                       suppress_envoy_headers: true
+          transport_socket:  #tls
+            name: envoy.transport_sockets.tls  #tls
+            typed_config:  #tls
+              "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext  #tls
+              common_tls_context:  #tls
+                alpn_protocols: [h2]  #tls
+                tls_certificates: [{certificate_chain: {filename: "@PEM@"}, private_key: {filename: "@PEM@"}}]  #tls
 
   clusters:
     - name: echo
       connect_timeout: 5s
+      circuit_breakers: {thresholds: [{max_requests: 100000, max_pending_requests: 100000}]}
       outlier_detection: {consecutive_5xx: 5}  #guarded
       load_assignment:
         cluster_name: echo
@@ -81,7 +89,8 @@ static_resources:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
           explicit_http_config:
-            http2_protocol_options:
-              max_concurrent_streams: 1024
-              initial_stream_window_size: 4194304
-              initial_connection_window_size: 67108864
+            http_protocol_options: {}  #http1
+            http2_protocol_options:  #grpc
+              max_concurrent_streams: 1024  #grpc
+              initial_stream_window_size: 4194304  #grpc
+              initial_connection_window_size: 67108864  #grpc

@@ -6,6 +6,7 @@ use h2::SendStream;
 use h2::client::{ResponseFuture, SendRequest};
 use http::header::{CONTENT_TYPE, TE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::message::Reader;
@@ -54,12 +55,15 @@ impl Method {
 
 /// The connection closes once the channel, its clones and their calls are dropped.
 pub async fn connect(port: u16) -> Result<Channel> {
-    let stream = TcpStream::connect(socket::loopback(port)).await?;
+    over(socket::coalesce(TcpStream::connect(socket::loopback(port)).await?)?).await
+}
+
+pub async fn over(stream: impl AsyncRead + AsyncWrite + Unpin + 'static) -> Result<Channel> {
     let (channel, connection) = h2::client::Builder::new()
         .initial_window_size(socket::STREAM_WINDOW)
         .initial_connection_window_size(socket::CONNECTION_WINDOW)
         .enable_push(false)
-        .handshake(socket::coalesce(stream)?)
+        .handshake(stream)
         .await?;
     tokio::task::spawn_local(connection);
     Ok(channel)

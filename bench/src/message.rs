@@ -67,7 +67,7 @@ impl Reader {
             if missing == 0 {
                 return Ok(Some(message.freeze()));
             }
-            ensure!(missing <= 1 << 20, "a message's length is corrupt");
+            ensure!(missing <= 8 << 20, "a message's length is corrupt");
             ensure!(self.fill().await?, "a message was cut short");
             message.reserve(missing);
             message.put((&mut self.unread).take(missing));

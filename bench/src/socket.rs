@@ -7,8 +7,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncWrite, AsyncWriteExt, BufReader, Join};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Join};
+use tokio::net::tcp::OwnedReadHalf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Notify;
 
@@ -34,9 +34,24 @@ pub fn listen(port: u16) -> io::Result<TcpListener> {
 pub fn coalesce(stream: TcpStream) -> io::Result<Join<BufReader<OwnedReadHalf>, Writer>> {
     stream.set_nodelay(true)?;
     let (read, write) = stream.into_split();
+    Ok(coalesce_halves(read, write))
+}
+
+pub fn coalesce_halves<R: AsyncRead>(
+    read: R,
+    write: impl AsyncWrite + Unpin + 'static,
+) -> Join<BufReader<R>, Writer> {
     let outbox = Rc::new(Outbox::default());
     tokio::task::spawn_local(drain(outbox.clone(), write));
-    Ok(tokio::io::join(BufReader::with_capacity(64 * 1024, read), Writer(outbox)))
+    tokio::io::join(BufReader::with_capacity(64 * 1024, read), Writer(outbox))
+}
+
+/// From one of 200 loopback addresses, as callers come from many machines.
+pub async fn connect_as(caller: usize, port: u16) -> io::Result<TcpStream> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind((Ipv4Addr::new(127, 0, 0, 1 + (caller % 200) as u8), 0).into())?;
+    socket.set_nodelay(true)?;
+    socket.connect(loopback(port)).await
 }
 
 /// h2 flushes after every large frame. This gathers its writes for a task that sends them together.
@@ -50,7 +65,7 @@ struct Outbox {
     changed: Notify,
 }
 
-async fn drain(outbox: Rc<Outbox>, mut socket: OwnedWriteHalf) {
+async fn drain(outbox: Rc<Outbox>, mut socket: impl AsyncWrite + Unpin) {
     let mut sending = Vec::new();
     loop {
         std::mem::swap(&mut sending, &mut outbox.bytes.borrow_mut());
@@ -59,7 +74,7 @@ async fn drain(outbox: Rc<Outbox>, mut socket: OwnedWriteHalf) {
                 return;
             }
             outbox.changed.notified().await;
-        } else if socket.write_all(&sending).await.is_err() {
+        } else if socket.write_all(&sending).await.and(socket.flush().await).is_err() {
             return outbox.closed.set(true);
         }
         sending.clear();

@@ -24,15 +24,21 @@ pub const SEEN_USER: &str = "x-seen-user";
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
-/// Serves on a thread of its own until the process ends, and returns the port.
 pub fn start(scenario: Scenario) -> Result<u16> {
+    spawn(move |stream| serve(stream, scenario))
+}
+
+/// Serves on a thread of its own until the process ends, and returns the port.
+pub fn spawn<F: Future<Output = Result<()>> + 'static>(
+    serve: impl Fn(TcpStream) -> F + Send + 'static,
+) -> Result<u16> {
     let listener = socket::listen(0)?.into_std()?;
     let port = listener.local_addr()?.port();
     std::thread::spawn(move || {
         let served = crate::run_on_this_thread(async {
             let listener = tokio::net::TcpListener::from_std(listener)?;
             loop {
-                spawn_local(serve(listener.accept().await?.0, scenario));
+                spawn_local(serve(listener.accept().await?.0));
             }
         });
         if let Err(error) = served {

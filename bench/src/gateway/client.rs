@@ -8,10 +8,13 @@ use h2::SendStream;
 use h2::client::ResponseFuture;
 use http::header::{AUTHORIZATION, COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use tokio_rustls::TlsConnector;
 
 use super::options::Scenario;
+use super::tls::Tls;
 use crate::grpc::{self, Channel, Method};
 use crate::message::Reader;
+use crate::socket;
 
 /// Opens calls to one method of the proxy.
 pub struct Client {
@@ -20,6 +23,10 @@ pub struct Client {
     keys: Vec<HeaderValue>,
     tokens: Vec<HeaderValue>,
     calls: Cell<usize>,
+    connections: Cell<usize>,
+    tls: Option<TlsConnector>,
+    /// Those that differ on every call.
+    varied: Vec<HeaderName>,
 }
 
 impl Client {
@@ -32,7 +39,16 @@ impl Client {
         } else {
             Vec::new()
         };
-        Ok(Self { port, method, keys, tokens: Vec::new(), calls: Cell::new(0) })
+        Ok(Self {
+            port,
+            method,
+            keys,
+            tokens: Vec::new(),
+            calls: Cell::new(0),
+            connections: Cell::new(0),
+            tls: None,
+            varied: Vec::new(),
+        })
     }
 
     /// Calls also carry one of these values of `authorization`, in rotation.
@@ -40,8 +56,22 @@ impl Client {
         Self { tokens: tokens.into(), ..self }
     }
 
+    /// Calls also carry ten headers of 32 digits, which are new each time.
+    pub fn with_varied_headers(self) -> Result<Self> {
+        let varied = (0..10).map(|number| format!("x-context-{number}").parse()).collect::<Result<_, _>>()?;
+        Ok(Self { varied, ..self })
+    }
+
+    pub fn with_tls(self, tls: Option<&Tls>) -> Self {
+        Self { tls: tls.map(|tls| tls.connector.clone()), ..self }
+    }
+
     pub async fn connect(&self) -> Result<Channel> {
-        grpc::connect(self.port).await
+        let stream =
+            socket::connect_as(self.connections.replace(self.connections.get() + 1), self.port).await?;
+        let Some(tls) = &self.tls else { return grpc::over(socket::coalesce(stream)?).await };
+        let (read, write) = tokio::io::split(tls.connect("localhost".try_into()?, stream).await?);
+        grpc::over(socket::coalesce_halves(read, write)).await
     }
 
     pub async fn open(&self, channel: &mut Channel) -> Result<(ResponseFuture, SendStream<Bytes>)> {
@@ -53,6 +83,11 @@ impl Client {
             if let Some(turn) = call.checked_rem(values.len()) {
                 request.headers_mut().insert(name, values[turn].clone());
             }
+        }
+        for (number, name) in (1..).zip(&self.varied) {
+            let scrambled =
+                (call as u128 * 10 + number).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835);
+            request.headers_mut().insert(name, format!("{scrambled:032x}").try_into()?);
         }
         grpc::open(channel, request).await
     }

@@ -13,7 +13,8 @@ use super::trial::Bench;
 use crate::template::{self, Marks};
 
 pub fn prepare(kind: Kind, shape: Shape, bench: &Bench, dir: &Path, port: u16) -> Result<Vec<String>> {
-    let Bench { options, backend, credentials, .. } = bench;
+    let Bench { options, credentials, tls, .. } = bench;
+    let backend = if shape == Shape::Http1 { bench.http_backend } else { bench.backend };
     let (file, arguments): (_, &[_]) = match kind {
         Kind::Relay => return Ok(vec!["relay".into(), port.to_string(), backend.to_string()]),
         Kind::Haproxy | Kind::HaproxyCached => ("haproxy.cfg", &["-db", "-f"]),
@@ -26,7 +27,11 @@ pub fn prepare(kind: Kind, shape: Shape, bench: &Bench, dir: &Path, port: u16) -
     let marks = [
         ("#bare", !guarded),
         ("#guarded", guarded),
-        ("#64k", shape == Shape::Large),
+        ("#large", matches!(shape, Shape::Large | Shape::Huge)),
+        ("#grpc", shape != Shape::Http1),
+        ("#http1", shape == Shape::Http1),
+        ("#clear", tls.is_none() && shape != Shape::Http1),
+        ("#tls", tls.is_some()),
         ("#jwt", options.scenario == Scenario::Jwt),
         ("#cached", kind == Kind::HaproxyCached),
         ("#uncached", kind == Kind::Haproxy && options.scenario == Scenario::Jwt),
@@ -42,6 +47,7 @@ pub fn prepare(kind: Kind, shape: Shape, bench: &Bench, dir: &Path, port: u16) -
         .replace("@ISSUER@", jwt::ISSUER)
         .replace("@AUDIENCE@", jwt::AUDIENCE)
         .replace("@SHARED@", &shared.to_string_lossy())
+        .replace("@PEM@", &tls.as_ref().map(|tls| tls.file()).unwrap_or_default().to_string_lossy())
         .replace("@PORT@", &port.to_string())
         .replace("@BACKEND@", &backend.to_string())
         .replace("@WORKERS@", &options.workers.to_string())

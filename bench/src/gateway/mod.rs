@@ -8,11 +8,13 @@ mod credentials;
 mod jwt;
 mod load;
 mod options;
+mod plain_http;
 mod probe;
 mod proxy;
 pub mod relay;
 mod report;
 mod shape;
+mod tls;
 mod trial;
 
 use anyhow::{Result, ensure};
@@ -30,7 +32,9 @@ pub async fn compare(options: &Options) -> Result<()> {
     report::print_setup(options, &proxies, &cores);
     let credentials = Credentials::prepare(options, &cores).await?;
     let (backend, collector) = (backend::start(options.scenario)?, collector::Collector::start()?);
-    let bench = Bench { options, cores, credentials, backend, collector };
+    let (http_backend, tls) =
+        (backend::spawn(plain_http::serve)?, options.tls.then(tls::Tls::create).transpose()?);
+    let bench = Bench { options, cores, credentials, backend, http_backend, collector, tls };
     let mut failed = 0;
     for shape in options.shapes() {
         let mut rows: Vec<Row> = proxies.iter().map(|proxy| Row::new(proxy.kind)).collect();

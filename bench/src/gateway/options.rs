@@ -21,6 +21,9 @@ pub struct Options {
     /// Shapes of load, comma-separated [default: all when bare, else 16x16]
     #[arg(long, value_enum, value_delimiter = ',')]
     shapes: Vec<Shape>,
+    /// Callers speak TLS to the proxy. The shape http1 is left out
+    #[arg(long)]
+    pub tls: bool,
     /// Length of each measured window
     #[arg(long = "seconds", value_name = "SECONDS", default_value = "2", value_parser = arguments::seconds)]
     pub window: Duration,
@@ -30,6 +33,9 @@ pub struct Options {
     /// The Weft binary [default: the repository's target/release/weft]
     #[arg(long, value_name = "PATH", env = "WEFT_BIN")]
     pub weft: Option<PathBuf>,
+    /// Another Weft binary, for the row weft-baseline
+    #[arg(long, value_name = "PATH")]
+    pub baseline: Option<PathBuf>,
     /// Weft's workers; each gets a core of its own while there are cores to spare
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     pub workers: u16,
@@ -55,10 +61,12 @@ impl Scenario {
 
 impl Options {
     pub fn shapes(&self) -> Vec<Shape> {
-        match self.scenario {
+        let mut shapes = match self.scenario {
             _ if !self.shapes.is_empty() => self.shapes.clone(),
             Scenario::Bare => Shape::value_variants().to_vec(),
             _ => vec![Shape::Multiplexed],
-        }
+        };
+        shapes.retain(|shape| *shape != Shape::Http1 || self.scenario == Scenario::Bare && !self.tls);
+        shapes
     }
 }

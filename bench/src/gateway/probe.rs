@@ -2,25 +2,18 @@
 
 use anyhow::{Context, Result, ensure};
 use http::header::SET_COOKIE;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, StatusCode};
 use tokio::time::timeout;
 
-use super::backend::{INSPECT, SEEN_COOKIE, SEEN_ID, SEEN_TOKEN, SEEN_USER};
+use super::backend::{SEEN_COOKIE, SEEN_ID, SEEN_TOKEN, SEEN_USER};
 use super::client::Client;
 use super::credentials::Credentials;
-use super::options::Scenario;
 use crate::load::PATIENCE;
 use crate::message::Maker;
 use crate::process::Process;
 
 /// Waits until a call succeeds, and returns the headers of its reply.
-pub async fn first_reply(
-    process: &mut Process,
-    port: u16,
-    scenario: Scenario,
-    tokens: &[HeaderValue],
-) -> Result<HeaderMap> {
-    let client = Client::new(port, INSPECT, scenario, 1)?.with_tokens(tokens.get(..1).unwrap_or_default());
+pub async fn first_reply(process: &mut Process, client: Client) -> Result<HeaderMap> {
     let call = async || client.echo(&mut client.connect().await?, Maker::new(100).make(0)).await;
     process.first_success(call).await
 }
@@ -34,22 +27,25 @@ pub fn ensure_guarded(reply: &HeaderMap) -> Result<()> {
 }
 
 /// `reply` answered the first good token, so a cache that is keyed too loosely is caught here too.
-pub async fn ensure_authenticated(reply: &HeaderMap, port: u16, credentials: &Credentials) -> Result<()> {
+pub async fn ensure_authenticated(
+    reply: &HeaderMap,
+    client: impl Fn() -> Result<Client>,
+    credentials: &Credentials,
+) -> Result<()> {
     let user = reply.get(SEEN_USER);
     ensure!(user.is_some_and(|user| *user == credentials.first_user), "the backend got the user {user:?}");
     ensure!(!reply.contains_key(SEEN_TOKEN), "the token reached the backend");
-    ensure_refused(port, &[]).await.context("a call without a token")?;
+    ensure_refused(client()?).await.context("a call without a token")?;
     for (fault, token) in &credentials.bad {
         // Twice, in case the first call left the token in a cache.
         for _ in 0..2 {
-            ensure_refused(port, std::slice::from_ref(token)).await.context(*fault)?;
+            ensure_refused(client()?.with_tokens(std::slice::from_ref(token))).await.context(*fault)?;
         }
     }
     Ok(())
 }
 
-async fn ensure_refused(port: u16, tokens: &[HeaderValue]) -> Result<()> {
-    let client = Client::new(port, INSPECT, Scenario::Guarded, 1)?.with_tokens(tokens);
+async fn ensure_refused(client: Client) -> Result<()> {
     let (response, mut request) = client.open(&mut client.connect().await?).await?;
     request.send_data(Maker::new(100).make(0), true)?;
     let response = timeout(PATIENCE, response).await.context("no reply")??;

@@ -13,6 +13,7 @@ use crate::{arguments, program};
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Kind {
     Weft,
+    WeftBaseline,
     WeftKeys,
     WeftLarge,
     WeftTraced,
@@ -63,7 +64,7 @@ impl Kind {
             Self::HaproxyCached => scenario == Scenario::Jwt,
             Self::Nghttpx => scenario == Scenario::Bare,
             Self::Nginx | Self::Relay => matches!(scenario, Scenario::Bare | Scenario::Guarded),
-            Self::Weft => true,
+            Self::Weft | Self::WeftBaseline => true,
         }
     }
 }
@@ -83,9 +84,17 @@ pub struct Proxy {
 pub fn select(options: &Options) -> Result<Vec<Proxy>> {
     let mut proxies = Vec::new();
     for &kind in Kind::value_variants() {
-        let runs = kind.runs_in(options.scenario);
+        let runs = match kind {
+            Kind::WeftBaseline => options.baseline.is_some(),
+            Kind::Relay if options.tls => false,
+            _ => kind.runs_in(options.scenario),
+        };
         if options.only.contains(&kind) {
-            ensure!(runs, "{kind} has no part in the {} scenario", arguments::name(&options.scenario));
+            ensure!(
+                runs,
+                "{kind} has no part in this run of the {} scenario",
+                arguments::name(&options.scenario)
+            );
         } else if !runs || !options.only.is_empty() {
             continue;
         } else if kind == Kind::Envoy && program::find("envoy").is_none() {
@@ -105,6 +114,7 @@ fn locate(kind: Kind, options: &Options) -> Result<PathBuf> {
         Kind::Nginx => debian("nginx"),
         Kind::Envoy => program::find("envoy").context("envoy is not on PATH"),
         Kind::Relay => Ok(env::current_exe()?),
+        Kind::WeftBaseline => program::weft(options.baseline.as_deref()),
         _ => program::weft(options.weft.as_deref()),
     }
 }

@@ -28,6 +28,9 @@ pub fn print_setup(options: &Options, proxies: &[Proxy], cores: &Cores) {
     println!("## Scenario: {}\n", arguments::name(&options.scenario));
     println!("- CPU: {}", cores::model());
     println!("- Cores: the proxy on {}, the load and the backend on {}", cores.for_server(1), cores.load);
+    if options.tls {
+        println!("- Callers speak TLS 1.3 with AES-128-GCM");
+    }
     if options.workers > 1 {
         println!("- Weft: {} workers, on cores {}", options.workers, cores.for_server(options.workers));
     }
