@@ -82,8 +82,11 @@ impl JsonCall {
         let method = self.method()?;
         let (body, _charge) = upload::take(call, MAX_REQUEST_MIB).await?;
         let request = Request { method, binding: self.binding.clone(), query: self.query.clone() };
+        let schema = self.schema.clone();
         let framed = aside_if_heavy(body.len(), move || {
-            request.encode(&body).map_err(|cause| ErrorKind::BadRequest.because(cause))
+            request
+                .encode(&body, Api::of(&schema).printer(&request.method))
+                .map_err(|cause| ErrorKind::BadRequest.because(cause))
         });
         upload::put(call, framed.await?);
         Ok(())

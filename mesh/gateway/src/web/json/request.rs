@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value, json};
 use weft_wire::grpc;
 
-use super::api::Binding;
+use super::{api::Binding, printer::Printer};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Of a field's path in a query. A type can hold itself.
@@ -25,10 +25,10 @@ pub(super) struct Request {
 
 impl Request {
     /// The framed messages.
-    pub(super) fn encode(&self, body: &[u8]) -> Result<Bytes, String> {
+    pub(super) fn encode(&self, body: &[u8], printer: &Printer) -> Result<Bytes, String> {
         let (body, mut framed) = (body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body), Vec::new());
         if !self.method.is_client_streaming() {
-            grpc::put_message(&mut framed, &self.message(body)?);
+            self.put(&mut framed, body, printer)?;
             return Ok(framed.into());
         }
         let (mut values, mut start, mut count) =
@@ -36,16 +36,23 @@ impl Request {
         while values.next().transpose().map_err(|error| format!("the body is not JSON: {error}"))?.is_some() {
             let text = &body[std::mem::replace(&mut start, values.byte_offset())..start];
             count += 1;
-            grpc::put_message(
-                &mut framed,
-                &self.message(text).map_err(|cause| format!("message {count}: {cause}"))?,
-            );
+            self.put(&mut framed, text, printer).map_err(|cause| format!("message {count}: {cause}"))?;
             // The path and the query go into each message.
             if framed.len() > 4 * (super::MAX_REQUEST_MIB << 20) {
                 return Err("the messages come to more than 16 MiB".to_owned());
             }
         }
         Ok(framed.into())
+    }
+
+    fn put(&self, framed: &mut Vec<u8>, json: &[u8], printer: &Printer) -> Result<(), String> {
+        let is_all_in_body = self.query.is_empty()
+            && self.binding.as_ref().is_none_or(|(binding, values)| binding.body == "*" && values.is_empty());
+        match is_all_in_body.then(|| printer.pack(&self.method.input(), json)).flatten() {
+            Some(packed) => grpc::put_message(framed, &weft_proto::Encoded(packed.into())),
+            None => grpc::put_message(framed, &self.message(json)?),
+        }
+        Ok(())
     }
 
     /// The path counts over the query, and that over the body.

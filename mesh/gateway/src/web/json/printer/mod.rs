@@ -1,6 +1,7 @@
 //! Prints an encoded message as JSON without building it first, which is most of what a reply would cost.
 //! Well-known types, extensions and unusual encodings are left to prost-reflect, a message at a time.
 
+mod packer;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,8 @@ struct Plan {
     descriptor: MessageDescriptor,
     /// By number. Nothing for a type that is left to the library.
     fields: Option<Vec<Field>>,
+    /// Their indices, under both their names.
+    by_name: HashMap<String, usize>,
 }
 
 struct Field {
@@ -36,6 +39,7 @@ struct Field {
     /// For a message, or a map's entry.
     plan: usize,
     shape: Shape,
+    is_packed: bool,
     oneof: Option<i32>,
 }
 
@@ -141,6 +145,7 @@ impl Printer {
                     () if field.supports_presence() => Shape::Explicit,
                     () => Shape::Implicit,
                 },
+                is_packed: field.is_packed(),
                 oneof: field.field_descriptor_proto().oneof_index,
                 kind,
             })
@@ -150,7 +155,14 @@ impl Printer {
                 descriptor.package_name() != "google.protobuf" && descriptor.extensions().len() == 0;
             let mut fields: Option<Vec<_>> = descriptor.fields().map(field).collect();
             fields.iter_mut().for_each(|fields| fields.sort_by_key(|field| field.number));
-            Plan { fields: fields.filter(|_| is_plain), descriptor }
+            let fields = fields.filter(|_| is_plain);
+            let numbered =
+                fields.iter().flatten().filter_map(|field| descriptor.get_field(field.number)).enumerate();
+            // A field's JSON name wins over another's own.
+            let names = numbered.clone().map(|(index, field)| (field.name().to_owned(), index));
+            let by_name =
+                names.chain(numbered.map(|(index, field)| (field.json_name().to_owned(), index))).collect();
+            Plan { fields, by_name, descriptor }
         };
         Self { plans: pool.all_messages().map(plan).collect(), by_name }
     }
@@ -165,7 +177,7 @@ impl Printer {
     }
 
     fn message(&self, plan: usize, input: &[u8], text: &mut Vec<u8>, depth: usize) -> Result<(), BodyError> {
-        let Plan { descriptor, fields } = &self.plans[plan];
+        let Plan { descriptor, fields, .. } = &self.plans[plan];
         if depth > MAX_DEPTH {
             return Err("it is nested too deeply".into());
         }

@@ -109,3 +109,35 @@ fn a_message_that_is_nested_too_deeply_is_refused() {
     let fault = Printer::new(all.parent_pool()).print(&all, &wire, &mut Vec::new()).unwrap_err();
     assert_eq!(fault.to_string(), "it is nested too deeply");
 }
+
+#[test]
+fn what_it_packs_is_what_the_library_would_have_read() {
+    let odd = r#"null 0 -0 -1 1.0 1e2 0.1 1e39 2147483648 4294967296 -9223372036854775809 "1" "-1" "+1" "01" "-0" " 1" "1.5"
+        "NaN" "RED" "true" true "YQ==" "YQ" "_w==" "" [] [null] [1] {} {"1":1} {"a":1,"a":2} {"a":1,"b":""} {"x":null}"#;
+    let odd = Vec::from_iter(odd.split_whitespace());
+    for syntax in ["proto2", "proto3"] {
+        let (all, mut rng) = (everything(syntax), Rng::with_seed(2));
+        let (printer, mut packed) = (Printer::new(all.parent_pool()), 0);
+        let members = all
+            .fields()
+            .flat_map(|field| odd.iter().map(move |value| format!(r#"{{"{}":{value}}}"#, field.name())));
+        let printed =
+            (0..3000).filter_map(|_| DynamicMessage::decode(all.clone(), &*random(&all, &mut rng, 0)).ok());
+        let long = format!(r#"{{"c":{{"c":{{"b":"{}"}}}}}}"#, "x".repeat(20_000));
+        for json in
+            members.chain(printed.map(|message| serde_json::to_string(&message).unwrap())).chain([long])
+        {
+            let Some(wire) = printer.pack(&all, json.as_bytes()) else { continue };
+            let expected =
+                DynamicMessage::deserialize(all.clone(), &mut serde_json::Deserializer::from_str(&json));
+            let [own, expected] = [DynamicMessage::decode(all.clone(), &*wire).ok(), expected.ok()];
+            assert_eq!(
+                serde_json::to_value(own).unwrap(),
+                serde_json::to_value(expected).unwrap(),
+                "{syntax} {json}"
+            );
+            packed += 1;
+        }
+        assert!(packed > 2500, "{packed}");
+    }
+}
