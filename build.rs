@@ -37,7 +37,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             let reader = match field.field_descriptor_proto().type_name() {
                 ".google.protobuf.Duration" => "policy_duration",
                 ".weft.discovery.v1.WaitKind" => "wait_kind",
-                ".weft.discovery.v1.TlsPolicy" => "present_section",
+                ".weft.discovery.v1.TlsPolicy"
+                | ".weft.discovery.v1.BreakerPolicy"
+                | ".weft.discovery.v1.BulkheadPolicy"
+                | ".weft.discovery.v1.RetryPolicy" => "present_section",
                 _ => continue,
             };
             builder = builder.field_attribute(

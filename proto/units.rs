@@ -1,8 +1,11 @@
 //! Values as people write them in a settings file.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt, marker::PhantomData, time::Duration};
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, Error},
+};
 
 /// Longer times would overflow a clock, and no setting needs them.
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -71,4 +74,40 @@ pub fn present_section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     section(deserializer).map(Some)
+}
+
+/// For `deserialize_with`: a [`section`] whose keys ignore letter case, so that two spellings of one are refused.
+pub fn names<'de, D: Deserializer<'de>, K: Deserialize<'de> + Ord, V: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<K, V>, D::Error> {
+    Ok(Option::<Names<K, V>>::deserialize(deserializer)?.map(|names| names.0).unwrap_or_default())
+}
+
+/// A map that refuses a key that comes twice.
+pub struct Names<K, V>(pub BTreeMap<K, V>);
+
+impl<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>> Deserialize<'de> for Names<K, V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(NamesVisitor(PhantomData))
+    }
+}
+
+struct NamesVisitor<K, V>(PhantomData<(K, V)>);
+
+impl<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>> de::Visitor<'de> for NamesVisitor<K, V> {
+    type Value = Names<K, V>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("names with their values")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        let mut names = BTreeMap::new();
+        while let Some((name, value)) = entries.next_entry()? {
+            if names.insert(name, value).is_some() {
+                return Err(A::Error::custom("a name comes twice: letter case does not tell names apart"));
+            }
+        }
+        Ok(Names(names))
+    }
 }

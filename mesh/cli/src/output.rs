@@ -82,6 +82,17 @@ pub(crate) fn words(name: &str, prefix: &str) -> String {
     name.trim_start_matches(prefix).to_lowercase().replace('_', " ")
 }
 
+/// Such as `1 job` or `2 jobs`.
+pub(crate) fn counted(number: impl TryInto<u64>, noun: &str) -> String {
+    weft_proto::backup::Count { noun: noun.to_owned(), number: number.try_into().unwrap_or_default() }
+        .to_string()
+}
+
+/// Points out a likely mistake, on standard error.
+pub(crate) fn note(text: impl Display) {
+    eprintln!("note: {text}");
+}
+
 /// On standard error, so that a script still gets only the answer.
 pub(crate) fn warn_if_stale(is_stale: bool) {
     if is_stale {

@@ -9,7 +9,7 @@ use weft_wire::AddressError;
 pub enum Error {
     /// The mesh's address is malformed.
     #[error("the mesh's address is not valid: {0}")]
-    Address(#[from] AddressError),
+    Address(AddressError),
     /// The token cannot be sent in a header.
     #[error("the token holds characters that no token has")]
     Token,

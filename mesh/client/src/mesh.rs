@@ -109,7 +109,7 @@ pub fn parse_mesh_addresses(addresses: &str) -> Result<Vec<(Address, bool)>, Err
             None => text.trim_start_matches("http://").parse().map(|address| (address, false)),
         }
     };
-    Ok(addresses.split(',').map(parse).collect::<Result<_, _>>()?)
+    addresses.split(',').map(parse).collect::<Result<_, _>>().map_err(Error::Address)
 }
 
 impl Mesh {

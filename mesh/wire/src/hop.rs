@@ -7,6 +7,10 @@ const HOP_BY_HOP: [&str; 6] =
 
 /// Removes them, with those that `connection` names.
 pub fn remove_headers(headers: &mut HeaderMap) {
+    // Most messages have none, and one pass is quicker than a look-up for each.
+    if !headers.keys().any(|name| name == header::CONNECTION || HOP_BY_HOP.contains(&name.as_str())) {
+        return;
+    }
     if let header::Entry::Occupied(entry) = headers.entry(header::CONNECTION) {
         let values: Vec<_> = entry.remove_entry_mult().1.collect();
         for name in values.iter().filter_map(|value| value.to_str().ok()).flat_map(|names| names.split(',')) {

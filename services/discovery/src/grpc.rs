@@ -48,6 +48,14 @@ fn service_name(text: &str) -> Result<ServiceName, Error> {
     text.parse().map_err(|error| ErrorKind::BadRequest.because(format!("service: {error}")))
 }
 
+fn state_name(state: ForcedState) -> &'static str {
+    match state {
+        ForcedState::Open => "open",
+        ForcedState::Closed => "closed",
+        ForcedState::Unspecified => "auto",
+    }
+}
+
 /// The key of an instance of a service that the caller speaks for.
 fn own_instance<T>(request: &Request<T>, service: &str, id: &str) -> Result<Key, Error> {
     let service = service_name(service)?;
@@ -134,10 +142,10 @@ impl DiscoveryService for Face {
     async fn force_breaker(&self, request: Request<ForceBreakerRequest>) -> Reply<ForceBreakerResponse> {
         let breaker = request.get_ref().breaker.clone().unwrap_or_default();
         self.registry.force(breaker.clone()).await?;
-        let (state, by) = (breaker.state().as_str_name(), Caller::of(&request)?.name());
+        let (state, by) = (state_name(breaker.state()), Caller::of(&request)?.name());
         tracing::info!(
             service = breaker.service,
-            method = breaker.method,
+            method = Some(&*breaker.method).filter(|method| !method.is_empty()),
             state,
             by,
             "an operator changed a breaker"

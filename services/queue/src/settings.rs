@@ -19,7 +19,7 @@ pub struct Settings {
     pub(crate) buckets: Option<u32>,
     #[serde(deserialize_with = "units::section")]
     backoff: Backoff,
-    #[serde(deserialize_with = "units::section")]
+    #[serde(default, deserialize_with = "units::names")]
     topics: BTreeMap<TopicName, TopicSettings>,
 }
 

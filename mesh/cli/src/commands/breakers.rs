@@ -3,10 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use clap::{Args, Subcommand};
-use weft_proto::{discovery::*, units::parse_duration};
+use weft_client::Control;
+use weft_proto::{
+    discovery::{discovery_service_client::DiscoveryServiceClient, *},
+    units::parse_duration,
+};
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{list, say, time};
+use crate::output::{list, note, say, time};
 
 #[derive(Args)]
 pub(super) struct Breakers {
@@ -50,13 +54,7 @@ impl Breakers {
             Some(Action::Close(Forcing { which, time })) => (which, ForcedState::Closed, time),
             Some(Action::Auto(which)) => (which, ForcedState::Unspecified, None),
             None => {
-                let breakers = remote.pages(async |page_token| {
-                    let page = discovery
-                        .list_forced_breakers(ListForcedBreakersRequest { page_size: PAGE_SIZE, page_token })
-                        .await?;
-                    Ok(page.map(|page| (page.breakers, page.next_page_token)))
-                });
-                list(["SERVICE", "METHOD", "FORCED", "UNTIL"], breakers.await?, row);
+                list(["SERVICE", "METHOD", "FORCED", "UNTIL"], forced(remote, &mut discovery).await?, row);
                 return Ok(());
             }
         };
@@ -69,8 +67,39 @@ impl Breakers {
         };
         remote.ask(discovery.force_breaker(ForceBreakerRequest { breaker: Some(breaker.clone()) })).await?;
         say(format_args!("The breaker of {} is {}.", breaker.service, word(state)));
+
+        let service = breaker.service;
+        if state == ForcedState::Unspecified {
+            let others = forced(remote, &mut discovery).await?.into_iter();
+            for [_, method, state, _] in
+                others.filter(|other| other.service.eq_ignore_ascii_case(&service)).map(row)
+            {
+                note(format_args!("it is still forced {state} for {method}: see `weft breakers`"));
+            }
+        } else {
+            let request =
+                ListInstancesRequest { service: service.clone(), page_size: 1, ..Default::default() };
+            if remote.ask(discovery.list_instances(request)).await?.instances.is_empty() {
+                note(format_args!(
+                    "no service {service} is registered. Unless it is a route with addresses, check the name"
+                ));
+            }
+        }
         Ok(())
     }
+}
+
+async fn forced(
+    remote: &Remote,
+    discovery: &mut DiscoveryServiceClient<Control>,
+) -> anyhow::Result<Vec<ForcedBreaker>> {
+    let pages = remote.pages(async |page_token| {
+        let page = discovery
+            .list_forced_breakers(ListForcedBreakersRequest { page_size: PAGE_SIZE, page_token })
+            .await?;
+        Ok(page.map(|page| (page.breakers, page.next_page_token)))
+    });
+    pages.await
 }
 
 fn word(state: ForcedState) -> &'static str {

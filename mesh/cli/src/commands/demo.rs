@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::Args;
 use tonic::transport::server::TcpIncoming;
 
-use crate::{demo, output::say, signals::Signals};
+use crate::{demo, output::tell, signals::Signals};
 
 #[derive(Args)]
 pub(super) struct Demo {
@@ -23,7 +23,11 @@ impl Demo {
         let mut stops = Signals::stops()?;
         let incoming =
             TcpIncoming::bind(self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
-        say(format_args!("{} is listening on {}", demo::GRPC_SERVICE, incoming.local_addr()?));
+        let address = incoming.local_addr()?;
+        tell(
+            format_args!("{} is listening on {address}", demo::GRPC_SERVICE),
+            || serde_json::json!({"address": address}),
+        );
         let (drain, draining) = tokio::sync::oneshot::channel::<()>();
         let server = demo::router(&self.version)?
             .serve_with_incoming_shutdown(incoming.with_nodelay(Some(true)), async { drop(draining.await) });

@@ -62,6 +62,11 @@ impl Keys {
         };
         match self.action.unwrap_or(Action::List) {
             Action::List => {
+                ensure!(
+                    path.exists(),
+                    "there is no key file {}: `weft up` or `weft keys add` makes it",
+                    path.display()
+                );
                 let ring = KeyRing::load(&path)?;
                 let lower = |name: String| name.to_lowercase();
                 let rows = ring.keys().iter().map(|key| {

@@ -16,7 +16,7 @@ use weft_proto::{
 };
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{json_of, list, print, say, shown, tell, time, words};
+use crate::output::{is_json, json_of, list, note, print, say, shown, tell, time, words};
 
 /// More than the queue takes, so that it can say what its limit is.
 const MAX_INPUT_BYTES: u64 = 2 << 20;
@@ -91,7 +91,7 @@ pub(super) struct Push {
     /// Its id [default: a new one]
     #[arg(long)]
     id: Option<String>,
-    /// Make it due after this time, such as 30m: up to a year
+    /// Make it due after this time, such as 30m: up to ten years
     #[arg(long, value_name = "TIME", value_parser = parse_any_duration, allow_hyphen_values = true)]
     delay: Option<Duration>,
     /// Make it due at this time, such as 2030-01-02T15:04:05Z
@@ -120,8 +120,8 @@ pub(super) struct OneJob {
 pub(super) struct DeadJobs {
     /// The topic
     topic: String,
-    /// The jobs' ids
-    #[arg(required_unless_present = "all")]
+    /// The jobs' ids, unless --all is given
+    #[arg(value_name = "ID|--all", required_unless_present = "all")]
     ids: Vec<String>,
     /// All its dead jobs
     #[arg(long, conflicts_with = "ids")]
@@ -216,6 +216,12 @@ impl Queue {
                 tell_count("Purged", count.await?);
             }
             Self::Pause { topic } => {
+                let known = remote
+                    .ask(queue.stats(StatsRequest { topic: topic.clone(), ..Default::default() }))
+                    .await?;
+                if known.topics.iter().all(|stats| stats.buckets == 0) {
+                    note(format_args!("nothing has been pushed to {topic} yet"));
+                }
                 remote.ask(queue.pause(PauseRequest { topic: topic.clone() })).await?;
                 say(format_args!("Paused {topic}."));
             }
@@ -259,6 +265,9 @@ impl Push {
 
 fn tell_count(done: &str, count: u64) {
     tell(format_args!("{done} {count}."), || json!({"count": count}));
+    if count == 0 {
+        note("no such job is dead: see `weft queue dead TOPIC`");
+    }
 }
 
 /// Adds up the counts until no more are left.
@@ -273,7 +282,11 @@ async fn repeat(mut call: impl AsyncFnMut() -> anyhow::Result<(u32, bool)>) -> a
     }
 }
 
+/// Short for people, and with `--json` the API's whole message.
 fn as_json(job: &Job) -> serde_json::Value {
+    if is_json() {
+        return json_of(job);
+    }
     let state = words(job.state().as_str_name(), "JOB_STATE_");
     let mut json = json!({"topic": job.topic, "id": job.id, "state": state, "attempt": job.attempt});
     let text = |time: Option<Timestamp>| time.map(|time| time.to_string()).unwrap_or_default();

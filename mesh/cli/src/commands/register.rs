@@ -4,7 +4,10 @@ use clap::Args;
 use weft_wire::Address;
 
 use super::{Remote, instance::InstanceOptions};
-use crate::{output::say, signals::Signals};
+use crate::{
+    output::{json_of, tell},
+    signals::Signals,
+};
 
 #[derive(Args)]
 pub(super) struct Register {
@@ -26,10 +29,13 @@ impl Register {
             _ = stops.next() => return Ok(()),
         };
         let instance = registered.instance();
-        say(format_args!(
-            "Registered {} at {}. Press Ctrl-C to deregister.",
-            instance.service, instance.address
-        ));
+        tell(
+            format_args!(
+                "Registered {} at {}. Press Ctrl-C to deregister.",
+                instance.service, instance.address
+            ),
+            || json_of(instance),
+        );
         stops.next().await;
         registered.deregister().await;
         Ok(())

@@ -95,7 +95,9 @@ impl Refused {
         let (kind, cause) = (ErrorKind::of(status), status.message());
         let message = match kind {
             Some(ErrorKind::NoRoute) => {
-                format!("the process at {mesh} does not run the role for this: name another with --mesh")
+                format!(
+                    "the process at {mesh} does not run the role for this, or this is not its mesh port: name another with --mesh"
+                )
             }
             Some(ErrorKind::BackendFailed) if cause.contains("TLS: ") => {
                 format!(

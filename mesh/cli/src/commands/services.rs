@@ -103,7 +103,7 @@ fn show_services(services: Vec<ServiceSummary>) {
     list(["SERVICE", "SERVING", "VERSIONS", "EXPOSED"], services, |service| {
         let exposed = match (service.exposed, &service.grpc_services[..]) {
             (false, _) => "no".to_owned(),
-            (true, []) => "yes, but nothing is learned yet".to_owned(),
+            (true, []) => format!("yes, but no route yet: see `weft events {}`", service.name),
             (true, names) => names.join(", "),
         };
         [

@@ -8,7 +8,7 @@ use weft_proto::user::{
 };
 
 use super::{PAGE_SIZE, Remote};
-use crate::output::{list, say, time, value};
+use crate::output::{list, say, tell, time, value};
 
 #[derive(Subcommand)]
 pub(super) enum Users {
@@ -168,7 +168,10 @@ impl Users {
                         eprint!("{total} so far\r");
                     }
                 };
-                say(format_args!("Encrypted {total} users anew. Keys in use: {}.", keys.join(", ")));
+                tell(
+                    format_args!("Encrypted {total} users anew. Keys in use: {}.", keys.join(", ")),
+                    || serde_json::json!({"count": total, "keysInUse": keys}),
+                );
             }
         }
         Ok(())

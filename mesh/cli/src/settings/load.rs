@@ -9,6 +9,14 @@ use super::{Settings, placeholders};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
+/// How the parser's messages start, and what people should be told.
+const PLAIN_WORDS: [(&str, &str); 4] = [
+    ("expected sequence start", "expected a list, such as [a, b]"),
+    ("expected mapping start", "expected keys with values, such as {a: b}, or {} for the defaults"),
+    ("expected string scalar", "expected one text"),
+    ("invalid u", "expected a whole number that is not negative, in digits alone"),
+];
+
 pub(crate) const DEFAULT_FILE: &str = "weft.yaml";
 
 impl Settings {
@@ -45,13 +53,15 @@ impl Settings {
 fn read(path: &Path) -> anyhow::Result<String> {
     let mut text = String::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-    let length = read.with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(length as u64 <= MAX_FILE_BYTES, "{} is larger than 8 MiB", path.display());
     Ok(text)
 }
 
 fn describe(error: &serde_saphyr::Error, key: &str) -> String {
     let cause = serde_saphyr::MessageFormatter::format_message(&UserMessageFormatter, error);
+    let cause =
+        PLAIN_WORDS.iter().find(|(start, _)| cause.starts_with(start)).map_or(&*cause, |(_, words)| words);
     let line = error.location().map(|location| format!("{}:", location.line())).unwrap_or_default();
     let key = if matches!(key, "" | "." | "?") { String::new() } else { format!(" {key}:") };
     format!("{line}{key} {cause}")
@@ -115,6 +125,9 @@ mod tests {
             ("listen:\n  mesh: 7400", "2: listen.mesh: expected HOST:PORT"),
             ("\n\nzone: ${NONE}", "3: the environment variable NONE is not set"),
             ("zone: a\nzone: b", "2: "),
+            ("limits: {calls: '10,000'}", "1: limits.calls: expected a whole number"),
+            ("services: {a: {breaker: true}}", "1: services.a.breaker: expected keys with values"),
+            ("data: ~/weft", " data: only a shell knows"),
             (
                 "gateway: {routes: [{name: a, match: /a}]}",
                 " gateway.routes[0]: give either `to` or `addresses`",
@@ -122,6 +135,30 @@ mod tests {
         ] {
             let fault = parse(text).unwrap_err();
             assert!(fault.starts_with(expected), "{fault}");
+        }
+    }
+
+    #[test]
+    fn two_spellings_of_one_name_are_refused() {
+        let route = |keys| format!("gateway: {{routes: [{{name: a, match: /a, {keys}}}]}}");
+        for text in [
+            "services: {ORDERS: {}, orders: {}}".to_owned(),
+            "queue: {topics: {Mail: {}, mail: {}}}".to_owned(),
+            "kubernetes: {owners: {A: a, a: b}}".to_owned(),
+            route("to: {A: 1, a: 2}"),
+            route("to: a, headers: {X-A: a, x-a: b}"),
+            route("to: a, request_headers: {set: {X-A: a, x-a: b}}"),
+        ] {
+            assert!(parse(&text).unwrap_err().contains("a name comes twice"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_guard_whose_keys_are_commented_out_is_on() {
+        for place in ["services:\n  a:", "gateway:\n  defaults:"] {
+            let with =
+                |value| parse(&format!("{place}\n    breaker: {value}\n    retry: {value}\n")).unwrap();
+            assert_eq!(with(""), with("{}"));
         }
     }
 

@@ -38,7 +38,7 @@ pub(crate) struct Settings {
     pub(crate) queue: weft_queue::Settings,
     #[serde(deserialize_with = "units::section")]
     pub(crate) user: weft_user::Settings,
-    #[serde(deserialize_with = "units::section")]
+    #[serde(default, deserialize_with = "units::names")]
     pub(crate) services: BTreeMap<ServiceName, ServicePolicy>,
     #[serde(deserialize_with = "units::section")]
     pub(crate) kubernetes: weft_discovery::KubernetesSettings,
@@ -164,6 +164,11 @@ impl Settings {
     fn check(&self) -> Result<(), String> {
         if self.shutdown_delay() >= self.shutdown.deadline {
             return Err("shutdown.delay: must be shorter than shutdown.deadline".to_owned());
+        }
+        for (key, path) in [("data", Some(&self.data)), ("keys", self.keys.as_ref())] {
+            if path.is_some_and(|path| path.starts_with("~")) {
+                return Err(format!("{key}: only a shell knows `~`: write ${{HOME}}"));
+            }
         }
         let listeners = self.listen.all();
         for (index, (name, address)) in listeners.iter().enumerate() {

@@ -42,6 +42,8 @@ impl Reloader {
     }
 
     pub(super) fn register(&self, metrics: &mut Registry) {
+        // From zero, or `increase()` would miss the first.
+        ["ok", "refused"].iter().for_each(|result| drop(self.results.get_or_create(&[("result", result)])));
         metrics.register("settings_reloads", "Changes to the settings file, by result", self.results.clone());
     }
 

@@ -56,6 +56,7 @@ pub(crate) struct When {
     pub(crate) path: Option<PathPattern>,
     #[serde(deserialize_with = "values::list")]
     pub(crate) method: Vec<HttpMethod>,
+    #[serde(default, deserialize_with = "units::names")]
     pub(crate) headers: BTreeMap<Header, String>,
 }
 

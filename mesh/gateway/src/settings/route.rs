@@ -49,8 +49,11 @@ macro_rules! with_shared_keys {
             split: BTreeMap<String, u32>,
             #[serde(default)]
             pin_header: String,
+            #[serde(default, deserialize_with = "units::present_section")]
             breaker: Option<BreakerPolicy>,
+            #[serde(default, deserialize_with = "units::present_section")]
             bulkhead: Option<BulkheadPolicy>,
+            #[serde(default, deserialize_with = "units::present_section")]
             retry: Option<RetryPolicy>,
             #[serde(default, deserialize_with = "units::present_section")]
             tls: Option<TlsPolicy>,
@@ -124,7 +127,7 @@ with_shared_keys! {
         pub(crate) host: Vec<String>,
         #[serde(default, deserialize_with = "values::list")]
         pub(crate) methods: Vec<HttpMethod>,
-        #[serde(default)]
+        #[serde(default, deserialize_with = "units::names")]
         pub(crate) headers: BTreeMap<Header, String>,
         #[serde(default, deserialize_with = "values::weights")]
         pub(crate) to: BTreeMap<ServiceName, u32>,
@@ -157,6 +160,7 @@ pub(crate) struct Rules<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct HeaderEdits {
+    #[serde(default, deserialize_with = "units::names")]
     pub(crate) set: BTreeMap<Header, Value>,
     pub(crate) drop: Vec<Header>,
 }

@@ -151,7 +151,8 @@ pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
 pub(super) fn weights<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<ServiceName, u32>, D::Error> {
-    deserializer.deserialize_any(TextOr(|service| BTreeMap::from([(service, 1)]), PhantomData))
+    let one = |service| weft_proto::units::Names(BTreeMap::from([(service, 1)]));
+    deserializer.deserialize_any(TextOr(one, PhantomData)).map(|weights| weights.0)
 }
 
 /// For `deserialize_with`: a key that guards must not count as left out when its value is.

@@ -44,7 +44,7 @@ impl Line {
             (Vec::with_capacity(384), humantime::format_rfc3339_micros(SystemTime::now()));
         let (name, color) = match level {
             Level::ERROR => ("error", 31),
-            Level::WARN => ("warn", 33),
+            Level::WARN => ("warning", 33),
             Level::INFO => ("info", 32),
             Level::DEBUG => ("debug", 34),
             _ => ("trace", 35),
@@ -109,7 +109,7 @@ mod tests {
     #[test]
     fn json_gives_the_values_back() {
         let json: serde_json::Value = serde_json::from_str(&line(Format::Json)).unwrap();
-        assert_eq!([&json["level"], &json["message"], &json["name"]], ["warn", HOSTILE, HOSTILE]);
+        assert_eq!([&json["level"], &json["message"], &json["name"]], ["warning", HOSTILE, HOSTILE]);
         assert_eq!(json["count"], 3);
     }
 }

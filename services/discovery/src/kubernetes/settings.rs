@@ -15,7 +15,7 @@ pub struct KubernetesSettings {
     /// None means the process's own.
     #[serde(deserialize_with = "units::section")]
     pub(super) namespaces: Vec<String>,
-    #[serde(deserialize_with = "units::section")]
+    #[serde(default, deserialize_with = "units::names")]
     owners: BTreeMap<ServiceName, String>,
 }
 

@@ -7,6 +7,7 @@ mod restore;
 mod save;
 
 use clap::Args;
+use serde_json::Value;
 use weft_proto::backup::{Count, Part};
 
 pub(super) use self::{restore::Restore, save::Backup};
@@ -44,6 +45,13 @@ fn part(text: &str) -> Result<Part, &'static str> {
 
 fn listed(counts: &[Count]) -> String {
     shown(&Vec::from_iter(counts.iter().map(Count::to_string)).join(", "))
+}
+
+/// Such as `{"users": {"login": 2, "user": 1}}`.
+fn as_json(done: &[(Part, Vec<Count>)]) -> Value {
+    let numbers =
+        |counts: &[Count]| Value::from_iter(counts.iter().map(|count| (&*count.noun, count.number)));
+    done.iter().map(|(part, counts)| (part.name(), numbers(counts))).collect()
 }
 
 /// A line for each part. `absent` says what became of one without counts.

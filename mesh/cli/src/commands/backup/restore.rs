@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     commands::Remote,
-    output::{self, say},
+    output::{self, tell},
 };
 
 /// A role counts all that it has.
@@ -70,11 +70,12 @@ impl Restore {
             restored.push((part, counts));
         }
         let made = output::time(reader.preface.create_time.unwrap_or_default());
-        say(format_args!("Restored the backup of {made}:\n{}", summary(&restored, "left as it was")));
+        let mut text = format!("Restored the backup of {made}:\n{}\n", summary(&restored, "left as it was"));
         if !kept_token.is_empty() {
-            say(format_args!("Your token is not in the backup. It was kept, under the name {kept_token}."));
+            text += &format!("Your token is not in the backup. It was kept, under the name {kept_token}.\n");
         }
-        say(KEY_FILE);
+        let data = || serde_json::json!({"createTime": made, "parts": super::as_json(&restored), "keptToken": kept_token});
+        tell(text + KEY_FILE, data);
         Ok(())
     }
 

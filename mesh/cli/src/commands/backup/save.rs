@@ -20,7 +20,7 @@ use super::{
     progress::Progress,
     role, summary,
 };
-use crate::{commands::Remote, output::say, signals::Signals};
+use crate::{commands::Remote, output::tell, signals::Signals};
 
 /// Before its first piece, a role counts all that it has.
 const PIECE_TIME: Duration = Duration::from_secs(105);
@@ -48,11 +48,14 @@ impl Backup {
             let _ = writeln!(io::stderr(), "Backed up:\n{}\n{KEY_FILE}", summary(&saved, LEFT_OUT));
         } else {
             let saved = self.save_to_file(remote).await?;
-            say(format_args!(
-                "Backed up to {}:\n{}\n{KEY_FILE}",
-                self.file.display(),
-                summary(&saved, LEFT_OUT)
-            ));
+            tell(
+                format_args!(
+                    "Backed up to {}:\n{}\n{KEY_FILE}",
+                    self.file.display(),
+                    summary(&saved, LEFT_OUT)
+                ),
+                || serde_json::json!({"file": self.file.to_string_lossy(), "parts": super::as_json(&saved)}),
+            );
         }
         Ok(())
     }

@@ -164,7 +164,7 @@ impl Config {
 
 /// `-` is standard input.
 fn read_text(path: &Path) -> anyhow::Result<String> {
-    let failed = || format!("cannot read {} as UTF-8 text", path.display());
+    let failed = || format!("cannot read {}", path.display());
     let source: Box<dyn Read> = match path.as_os_str() == "-" {
         true => Box::new(io::stdin()),
         false => Box::new(std::fs::File::open(path).with_context(failed)?),

@@ -5,7 +5,7 @@ use clap::Args;
 use weft_proto::config::{GetConfigRequest, GetConfigResponse};
 
 use super::Session;
-use crate::output::{is_json, json_of, print, shown, table, value, warn_if_stale};
+use crate::output::{is_json, json_of, note, print, shown, table, value, warn_if_stale};
 
 #[derive(Args)]
 pub(crate) struct Get {
@@ -51,6 +51,9 @@ impl Session<'_> {
         let reply = self.remote.ask(self.client.get_config(request)).await?;
         let GetConfigResponse { properties, origins, stale, .. } = &reply;
         warn_if_stale(*stale);
+        if properties.is_empty() {
+            note("no source has config for this application and profile: see `weft config status`");
+        }
         if let Some(key) = get.key {
             value(
                 "value",

@@ -12,7 +12,7 @@ use weft_keys::{Cipher, KeyRing, PREFIX};
 use weft_proto::config::*;
 
 use super::{Session, read_text};
-use crate::output::{self, say};
+use crate::output::{self, tell};
 
 #[derive(Args)]
 pub(crate) struct Encrypt {
@@ -162,13 +162,16 @@ impl Session<'_> {
             }
             renewed.extend([&*value, rest]);
         }
-        if changed + left > 0 {
+        if changed + left > 0 || output::is_json() {
             let note = if left > 0 {
                 format!("; {left} of Spring's left, for want of --application")
             } else {
                 String::new()
             };
-            say(format_args!("{name}: {changed} encrypted anew{note}."));
+            tell(
+                format_args!("{name}: {changed} encrypted anew{note}."),
+                || serde_json::json!({"name": name, "count": changed, "springValuesLeft": left}),
+            );
         }
         Ok((changed > 0).then_some(renewed))
     }

@@ -7,7 +7,7 @@ use weft_proto::admin::{guard::Kind, *};
 
 use self::survey::Survey;
 use super::{Remote, breakers, events, services};
-use crate::output::{array, is_json, json_of, print, table, time, words};
+use crate::output::{array, counted, is_json, json_of, print, table, time, words};
 
 /// Of each kind. The console and the other commands have the rest.
 const MAX_SHOWN: usize = 10;
@@ -35,7 +35,7 @@ pub(super) async fn run(remote: &Remote) -> anyhow::Result<()> {
     }
     summary(&survey).iter().for_each(|(name, text)| print(format_args!("{name:<9} {text}")));
     section(["PROCESS", "STATE", "VERSION", "STARTED", "ROLES"], survey.nodes.into_iter().map(node_row));
-    if problems.is_empty() && survey.failures.is_empty() {
+    if problems.is_empty() && survey.failures.iter().all(is_callers_mistake) {
         print("\nNothing is wrong.");
     }
     section(["WHAT", "PROBLEM"], problems);
@@ -58,7 +58,7 @@ fn section<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [St
 fn summary(survey: &Survey) -> Vec<(&'static str, String)> {
     let calls = survey.calls.map(|now| {
         let slowest = now.p99_millis.map(|millis| format!(", p99 {millis:.1} ms")).unwrap_or_default();
-        format!("{:.1} a second, {:.1} errors{slowest}", now.calls, now.errors)
+        format!("{:.1} a second, of which {:.1} fail{slowest}", now.calls, now.errors)
     });
     let services = survey.size.map(|size| match size.service_count {
         0 => "none: add one with `weft register NAME HOST:PORT --expose`".to_owned(),
@@ -72,7 +72,7 @@ fn summary(survey: &Survey) -> Vec<(&'static str, String)> {
         let sum = |count: fn(&_) -> u32| topics.iter().map(|topic| u64::from(count(topic))).sum::<u64>();
         let (delayed, ready, dead) =
             (sum(|topic| topic.delayed), sum(|topic| topic.ready), sum(|topic| topic.dead));
-        format!("{} topics, with {delayed} delayed, {ready} ready and {dead} dead jobs", topics.len())
+        format!("{}; jobs: {delayed} delayed, {ready} ready, {dead} dead", counted(topics.len(), "topic"))
     });
     let parts = [("calls", calls), ("services", services), ("config", config), ("queue", queue)];
     parts.into_iter().map(|(name, text)| (name, text.unwrap_or("not shown here".to_owned()))).collect()
@@ -99,7 +99,10 @@ fn problems(survey: &Survey) -> Vec<[String; 2]> {
             Some(Kind::AvoidedAddress(address)) => format!("{address} is avoided because its calls fail"),
             None => String::new(),
         };
-        [format!("{} {}", guard.service, guard.version), format!("{problem}, at {}", guard.gateway)]
+        [
+            format!("{} {}", guard.service, guard.version).trim_end().to_owned(),
+            format!("{problem}, at {}", guard.gateway),
+        ]
     }));
     if let Some(config) = &survey.config {
         let failing = config.sources.iter().filter(|source| !source.problem.is_empty());
@@ -116,6 +119,10 @@ fn problems(survey: &Survey) -> Vec<[String; 2]> {
         ]
     }));
     all
+}
+
+fn is_callers_mistake(failure: &Failure) -> bool {
+    failure.code.starts_with('A') || failure.code == weft_proto::ErrorKind::NoRoute.code()
 }
 
 fn node_row(node: Node) -> [String; 5] {

@@ -1,5 +1,7 @@
 //! Asks every role how it is.
 
+use std::time::{Duration, SystemTime};
+
 use weft_proto::{
     ErrorKind,
     admin::{monitor_service_client::MonitorServiceClient, *},
@@ -11,6 +13,7 @@ use weft_proto::{
 use super::MAX_SHOWN;
 use crate::commands::{PAGE_SIZE, Refused, Remote};
 
+const RECENT: Duration = Duration::from_secs(600);
 const SHOWN: i32 = MAX_SHOWN as i32;
 
 /// What a role did not answer is empty.
@@ -50,6 +53,8 @@ impl Survey {
             let request =
                 ListEventsRequest { page_size: 5, level: EventLevel::Warning.into(), ..Default::default() };
             *warnings = remote.ask(monitor.list_events(request)).await?.events;
+            let age = |event: &Event| SystemTime::try_from(event.time?).ok()?.elapsed().ok();
+            warnings.retain(|event| age(event).unwrap_or_default() < RECENT);
             anyhow::Ok(())
         };
         let discovery = async {

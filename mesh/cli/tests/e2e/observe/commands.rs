@@ -83,7 +83,7 @@ async fn with_json_every_command_prints_one_value() {
         ("users list", "/0/username", "alice"),
         ("tokens create ci", "/secret", "weft_"),
         ("tokens list", "/0/kind", "TOKEN_KIND_SERVICE"),
-        ("backup copy.weft", "/message", "Backed up"),
+        ("backup copy.weft", "/file", "copy.weft"),
         ("protos out", "/message", "Wrote"),
     ] {
         let arguments = Vec::from_iter(command.split(' ').chain(["--json"]));
