@@ -157,15 +157,16 @@ describe("the console", { concurrency: true }, () => {
   it("says that its data is stale while the mesh hangs, and piles up no calls", async (t) => {
     const hanging = await Mesh.start();
     await hanging.register({ service: "carts", id: "cart-1" });
-    const page = await openTab(t, `${hanging.console}#/instances`, { failures: /net::/ });
-    await sees(rows(page), "cart-1");
-    let [open, most] = [0, 0];
-    const counted = new Set();
+    const page = await openTab(t, `${hanging.console}#/events`, { failures: /net::/ });
+    const open = new Set();
+    let most = 0;
     page.on("request", (request) => {
-      if (request.url().endsWith("/ListInstances") && counted.add(request)) most = Math.max(most, ++open);
+      if (request.url().endsWith("/ListInstances")) most = Math.max(most, open.add(request).size);
     });
-    page.on("requestfinished", (request) => (open -= Number(counted.has(request))));
-    page.on("requestfailed", (request) => (open -= Number(counted.has(request))));
+    page.on("response", (response) => open.delete(response.request()));
+    page.on("requestfailed", (request) => open.delete(request));
+    await visit(page, "#/instances");
+    await sees(rows(page), "cart-1");
 
     hanging.process.kill("SIGSTOP");
     await sees(page.getByRole("alert"), "The mesh does not answer", /from \d\d:\d\d:\d\d/);
