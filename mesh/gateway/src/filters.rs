@@ -11,6 +11,7 @@ use crate::{
     settings::{HeaderEdits, Rules},
 };
 
+static FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 static FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
 
 pub(crate) struct Filters {
@@ -90,6 +91,10 @@ impl Filters {
         let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         if let Some(prefix) = &self.prefix {
             call.head.headers.insert(&FORWARDED_PREFIX, prefix.clone());
+        }
+        // Otherwise the backend could not learn its public name. One that is there comes from a trusted proxy.
+        if let Some(public) = self.host.as_ref().and_then(|_| HeaderValue::try_from(uri.authority()?.as_str()).ok()) {
+            call.head.headers.entry(&FORWARDED_HOST).or_insert(public);
         }
         let mut parts = uri.clone().into_parts();
         parts.path_and_query = format!("{}{query}", if rest.is_empty() { "/" } else { rest }).parse().ok();

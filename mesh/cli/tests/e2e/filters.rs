@@ -57,6 +57,7 @@ async fn setting_host_sets_the_authority() {
     let (request, _) = exchange("request_headers: {set: {host: inner.test}}", &[]).await;
     assert_eq!(request.uri.authority().unwrap(), "inner.test");
     assert!(!request.headers.contains_key("host"));
+    assert_ne!(request.headers["x-forwarded-host"], "inner.test");
 }
 
 #[tokio::test]
