@@ -13,7 +13,7 @@ pub mod xds;
 pub use encoded::Encoded;
 pub use error::{Error, ErrorKind};
 pub use name::{NameError, ServiceName, parse_name};
-pub use page::{Search, page, page_at, page_size};
+pub use page::{Search, page, page_at, page_size, parse_page_token};
 pub use report::clip;
 
 /// The descriptors of every contract here, with their imports, as an encoded `FileDescriptorSet`.

@@ -17,6 +17,19 @@ pub fn page_size(asked: i32) -> usize {
     }
 }
 
+/// Reads a request's `page_token` with `parse`. The first page has none.
+pub fn parse_page_token<'a, T>(
+    token: &'a str,
+    parse: impl FnOnce(&'a str) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    if token.is_empty() {
+        return Ok(None);
+    }
+    parse(token)
+        .map(Some)
+        .ok_or_else(|| ErrorKind::BadRequest.because("page_token: this is not from the page before"))
+}
+
 /// Takes one page from `items`, and gives it with the next page's token: the key of its last item.
 pub fn page<T: Message>(
     items: impl Iterator<Item = T>,
@@ -44,8 +57,7 @@ pub fn page_at<T: Message>(
     page_size: i32,
     token: &str,
 ) -> Result<(Vec<T>, String), Error> {
-    let start: usize = if token.is_empty() { Ok(0) } else { token.parse() }
-        .map_err(|_| ErrorKind::BadRequest.because("page_token: this is not from the page before"))?;
+    let start: usize = parse_page_token(token, |token| token.parse().ok())?.unwrap_or(0);
     let (items, more) = page(items.skip(start), page_size, |_| "more");
     let token = if more.is_empty() { more } else { (start + items.len()).to_string() };
     Ok((items, token))
