@@ -1,13 +1,17 @@
 //! The last ten minutes of the mesh, in memory.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use weft_proto::admin::{guard::Kind, *};
 
 use super::{
     failures::Failures,
     series::{Point, Series},
-    slot::{KEPT, RECENT, Slot},
+    slot::{KEPT, RECENT, Slot, micros},
 };
 
 const MAX_NODES: usize = 1000;
@@ -16,6 +20,15 @@ const MAX_SERIES: usize = 2000;
 
 /// A kind, a name and a version.
 type Key = (TrafficKind, String, String);
+
+/// How a report reaches the board.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// Straight from its process, so it is the latest.
+    Process,
+    /// It may come late, and more than once.
+    Database,
+}
 
 #[derive(Default)]
 pub(super) struct Board {
@@ -31,8 +44,8 @@ pub(super) struct Board {
 struct Seen {
     node: Node,
     slot: Slot,
-    /// Of its latest report in the database.
-    row: i64,
+    /// The reports that have been counted, each by its slot and the microsecond of its arrival.
+    counted: BTreeSet<(Slot, i64)>,
     calls: Series,
     guards: Vec<Guard>,
     /// Gateways with the same routes share them.
@@ -50,56 +63,89 @@ impl Seen {
 }
 
 impl Board {
-    /// A report from the database counts only the first time that its row is read.
-    pub(super) fn apply(&mut self, slot: Slot, report: Report, row: Option<i64>) {
+    /// A report is known by its node's `report_time`, and counts once.
+    pub(super) fn apply(&mut self, slot: Slot, report: Report, source: Source) {
         let Report { node: Some(node), counts, total, guards, failures, routes, .. } = report else { return };
-        self.sweep(slot);
-        if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(&node.name) {
-            let oldest = self.nodes.iter().min_by_key(|(_, seen)| seen.slot).map(|(name, _)| name.clone());
-            oldest.iter().for_each(|name| drop(self.nodes.remove(name)));
-        }
-        if self.nodes.get(&node.name).zip(row).is_some_and(|(seen, row)| row <= seen.row && slot <= seen.slot)
-        {
+        let arrival = (slot, micros(node.report_time.unwrap_or_default()));
+        if self.nodes.get(&node.name).is_some_and(|seen| seen.counted.contains(&arrival)) {
             return;
         }
-        for count in &counts {
-            self.add((count.kind(), count.name.clone(), count.version.clone()), slot, &count.into());
-        }
+        self.sweep(slot);
+        self.add_counts(counts, slot);
         guards.iter().for_each(|guard| self.note_bulkhead(guard, slot));
         for failure in failures {
             self.failures.add(slot, Failure { gateway: node.name.clone(), ..failure });
         }
-        let routes = routes.map(|routes| {
-            let mut known = self.nodes.values().filter_map(|seen| seen.routes.as_ref());
-            known.find(|known| ***known == routes).cloned().unwrap_or_else(|| Arc::new(routes))
-        });
+        let routes = routes.map(|routes| self.share(routes));
+        self.make_room_for_node(&node.name);
         let seen = self.nodes.entry(node.name.clone()).or_default();
         if let Some(total) = total.as_ref().map(Point::from) {
             self.mesh.add(slot, &total);
             seen.calls.add(slot, &total);
         }
         seen.routes = routes.or(seen.routes.take());
-        (seen.node, seen.slot, seen.guards, seen.row) = (node, slot, guards, row.unwrap_or(seen.row));
-    }
-
-    fn add(&mut self, key: Key, slot: Slot, point: &Point) {
-        if self.series.len() < MAX_SERIES || self.series.contains_key(&key) {
-            self.series.entry(key).or_default().add(slot, point);
+        seen.counted.insert(arrival);
+        if source == Source::Process || seen.counted.last() == Some(&arrival) {
+            (seen.node, seen.slot, seen.guards) = (node, slot, guards);
         }
     }
 
-    fn note_bulkhead(&mut self, guard: &Guard, slot: Slot) {
-        let Some(Kind::Bulkhead(BulkheadStatus { in_use, capacity: capacity @ 1.., .. })) = guard.kind else {
-            return;
-        };
-        let mut point = Point::default();
-        point.bulkhead_percent = Some((u64::from(in_use) * 100 / u64::from(capacity)).min(100) as u8);
-        let versions =
-            Vec::from_iter(self.versions(TrafficKind::Service, &guard.service).map(|(key, _)| key.clone()));
-        versions.into_iter().filter(|_| in_use > 0).for_each(|key| self.add(key, slot, &point));
+    fn add_counts(&mut self, counts: Vec<Count>, slot: Slot) {
+        let mut unknown = Vec::new();
+        for count in counts {
+            let point = Point::from(&count);
+            let key = (count.kind(), count.name, count.version);
+            match self.series.get_mut(&key) {
+                Some(series) => series.add(slot, &point),
+                None => unknown.push((key, point)),
+            }
+        }
+        self.make_room_for_series(unknown.len(), slot);
+        for (key, point) in unknown.into_iter().take(MAX_SERIES - self.series.len()) {
+            self.series.entry(key).or_default().add(slot, &point);
+        }
     }
 
-    /// Forgets what is old. When it is nearly full, what has been quiet longest makes room too.
+    /// Those that have been quiet longest go. One that has calls now keeps its place.
+    fn make_room_for_series(&mut self, count: usize, now: Slot) {
+        let excess @ 1.. = (self.series.len() + count).saturating_sub(MAX_SERIES) else { return };
+        let quiet = self.series.iter().filter(|(_, series)| series.latest() <= now.back(RECENT));
+        let mut quiet = Vec::from_iter(quiet.map(|(key, series)| (series.latest(), key.clone())));
+        quiet.sort_unstable();
+        for (_, key) in quiet.iter().take(excess) {
+            self.series.remove(key);
+        }
+    }
+
+    fn make_room_for_node(&mut self, name: &str) {
+        if self.nodes.len() >= MAX_NODES
+            && !self.nodes.contains_key(name)
+            && let Some((oldest, _)) = self.nodes.iter().min_by_key(|(_, seen)| seen.slot)
+        {
+            self.nodes.remove(&oldest.clone());
+        }
+    }
+
+    fn share(&self, routes: RouteList) -> Arc<RouteList> {
+        let mut known = self.nodes.values().filter_map(|seen| seen.routes.as_ref());
+        known.find(|known| known.as_ref() == &routes).cloned().unwrap_or_else(|| Arc::new(routes))
+    }
+
+    /// An idle bulkhead adds no point, or its service would never count as quiet.
+    fn note_bulkhead(&mut self, guard: &Guard, slot: Slot) {
+        let Some(Kind::Bulkhead(BulkheadStatus { in_use: in_use @ 1.., capacity: capacity @ 1.., .. })) =
+            guard.kind
+        else {
+            return;
+        };
+        let point = Point::of_bulkhead(in_use, capacity);
+        let rest = self.series.range_mut((TrafficKind::Service, guard.service.clone(), String::new())..);
+        let versions =
+            rest.take_while(|((kind, name, _), _)| *kind == TrafficKind::Service && *name == guard.service);
+        versions.for_each(|(_, series)| series.add(slot, &point));
+    }
+
+    /// Forgets what is old.
     fn sweep(&mut self, now: Slot) {
         if now <= self.swept {
             return;
@@ -108,14 +154,11 @@ impl Board {
         self.swept = now;
         self.mesh.keep_after(oldest);
         self.failures.keep_after(oldest);
-        self.nodes.retain(|_, seen| seen.slot > oldest);
-        self.nodes.values_mut().for_each(|seen| _ = seen.calls.keep_after(oldest));
         self.series.retain(|_, series| series.keep_after(oldest));
-        if let excess @ 1.. = self.series.len().saturating_sub(MAX_SERIES * 9 / 10) {
-            let mut quietest =
-                Vec::from_iter(self.series.iter().map(|(key, series)| (series.latest(), key.clone())));
-            quietest.sort_unstable();
-            quietest[..excess].iter().for_each(|(_, key)| drop(self.series.remove(key)));
+        self.nodes.retain(|_, seen| seen.slot > oldest);
+        for seen in self.nodes.values_mut() {
+            seen.calls.keep_after(oldest);
+            seen.counted = seen.counted.split_off(&(oldest.next(), i64::MIN));
         }
     }
 
@@ -145,15 +188,14 @@ impl Board {
     /// Each list of routes with the gateways that have it, the most common first.
     pub(super) fn route_lists(&self, now: Slot) -> Vec<(Arc<RouteList>, Vec<String>)> {
         let mut lists = Vec::<(Arc<RouteList>, Vec<String>)>::new();
-        for (routes, name) in
-            self.running(now).filter_map(|seen| Some((seen.routes.as_ref()?, seen.node.name.clone())))
-        {
+        for seen in self.running(now) {
+            let (Some(routes), name) = (&seen.routes, seen.node.name.clone()) else { continue };
             match lists.iter_mut().find(|(known, _)| Arc::ptr_eq(known, routes)) {
                 Some((_, gateways)) => gateways.push(name),
                 None => lists.push((routes.clone(), vec![name])),
             }
         }
-        lists.sort_by_key(|(_, gateways)| std::cmp::Reverse(gateways.len()));
+        lists.sort_by_key(|(_, gateways)| Reverse(gateways.len()));
         lists
     }
 
@@ -162,7 +204,7 @@ impl Board {
         rest.take_while(move |((own_kind, own_name, _), _)| *own_kind == kind && own_name == name)
     }
 
-    /// What there is of this kind, or only of this name. A single name comes with its points.
+    /// What there is of this kind, or only of this name.
     pub(super) fn traffic(
         &self,
         kind: TrafficKind,
@@ -214,22 +256,54 @@ mod tests {
         }
     }
 
+    fn arrived(nanos: i32) -> Report {
+        let mut report = report("a", 0..1);
+        report.node.as_mut().unwrap().report_time = Some(prost_types::Timestamp { seconds: 2000, nanos });
+        report
+    }
+
+    fn calls_now(board: &Board, now: Slot) -> f32 {
+        board.traffic(TrafficKind::Route, Some("0"), false, now)[0].now.unwrap().calls
+    }
+
     #[test]
-    fn a_row_that_is_read_again_counts_once() {
+    fn a_report_counts_once_however_often_and_in_whatever_order_it_comes() {
         let mut board = Board::default();
-        for (node, row) in [("a", 1), ("b", 2), ("a", 1), ("b", 2)] {
-            board.apply(Slot(1000), report(node, 0..1), Some(row));
+        // The database seemed to fail, but took it.
+        board.apply(Slot(1001), arrived(3000), Source::Process);
+        for _ in 0..2 {
+            for (slot, nanos) in [(1001, 3000), (1000, 2000), (1000, 1000)] {
+                board.apply(Slot(slot), arrived(nanos), Source::Database);
+            }
         }
-        assert_eq!(
-            board.traffic(TrafficKind::Route, Some("0"), false, Slot(1000))[0].now.unwrap().calls,
-            20.0
-        );
+        assert_eq!(calls_now(&board, Slot(1001)), 15.0);
+    }
+
+    #[test]
+    fn an_older_report_that_is_read_late_does_not_make_its_process_silent() {
+        let mut board = Board::default();
+        board.apply(Slot(1100), report("a", 0..1), Source::Process);
+        board.apply(Slot(1000), report("a", 0..1), Source::Database);
+        assert_eq!(board.nodes(Slot(1100)).next().unwrap().state(), NodeState::Ready);
+    }
+
+    #[test]
+    fn busy_routes_keep_their_charts_when_the_board_is_full() {
+        let mut board = Board::default();
+        for slot in 1000..1003 {
+            for (node, routes) in [("a", 0..1000), ("b", 1000..2000), ("c", 2000..2100)] {
+                board.apply(Slot(slot), report(node, routes), Source::Process);
+            }
+        }
+        let all = board.traffic(TrafficKind::Route, None, false, Slot(1002));
+        assert_eq!(all.len(), MAX_SERIES);
+        assert!(all.iter().all(|route| route.now.unwrap().calls == 10.0));
     }
 
     #[test]
     fn a_process_that_stops_reporting_is_silent_and_then_forgotten() {
         let mut board = Board::default();
-        board.apply(Slot(1000), report("a", 0..1), None);
+        board.apply(Slot(1000), report("a", 0..1), Source::Process);
         let state = |slot| board.nodes(Slot(slot)).next().map(|node| node.state());
         assert_eq!([1004, 1005, 1300].map(state), [Some(NodeState::Ready), Some(NodeState::Silent), None]);
     }
@@ -241,7 +315,7 @@ mod tests {
             board.apply(
                 Slot(1000 + turn as i64),
                 report("a", (0..1).chain(100 * turn + 1..100 * turn + 101)),
-                None,
+                Source::Process,
             );
             assert!(board.series.len() <= MAX_SERIES);
         }

@@ -3,22 +3,38 @@
 use std::time::SystemTime;
 
 use prost::Message;
-use prost_types::Timestamp;
 use sqlx::AnyConnection;
 use weft_proto::{
-    Error, ErrorKind,
+    Error,
     admin::{Event, ListEventsRequest, ListEventsResponse},
-    page,
+    page, page_size, parse_page_token,
 };
-use weft_store::Database;
+use weft_store::{Database, for_rows};
+
+use super::slot::micros;
 
 const MAX_EVENTS: i64 = 10_000;
 const MAX_EVENT_BYTES: usize = 16 << 10;
 /// An event from a clock that is further ahead would stay at the top of the list.
 const MAX_LEAD_MICROS: i64 = 60_000_000;
 
-fn micros(time: Timestamp) -> i64 {
-    time.seconds.saturating_mul(1_000_000).saturating_add(i64::from(time.nanos / 1000))
+struct Row {
+    time: i64,
+    level: i64,
+    words: String,
+    event: Vec<u8>,
+}
+
+impl Row {
+    fn new(event: &Event, latest: i64) -> Self {
+        let words = [&event.message, &event.cause, &event.node].into_iter().chain(event.fields.values());
+        Self {
+            time: micros(event.time.unwrap_or_default()).min(latest),
+            level: event.level.into(),
+            words: searchable(&Vec::from_iter(words.map(String::as_str)).join("\n")),
+            event: event.encode_to_vec(),
+        }
+    }
 }
 
 /// PostgreSQL's text cannot hold a NUL.
@@ -31,20 +47,20 @@ pub(super) async fn add(database: &Database, node: &str, events: Vec<Event>) -> 
     if events.is_empty() {
         return Ok(());
     }
+    let latest = micros(SystemTime::now().into()) + MAX_LEAD_MICROS;
+    let events = events.into_iter().filter(|event| event.encoded_len() <= MAX_EVENT_BYTES);
+    // Each has a limit of its own, since the time tells a process's events apart.
+    let rows = Vec::from_iter(
+        events
+            .zip(latest..)
+            .map(|(event, latest)| Row::new(&Event { node: node.to_owned(), ..event }, latest)),
+    );
     let add = async |connection: &mut AnyConnection| {
-        let latest = micros(SystemTime::now().into()) + MAX_LEAD_MICROS;
-        for (index, event) in (0..).zip(events).filter(|(_, event)| event.encoded_len() <= MAX_EVENT_BYTES) {
-            let event = Event { node: node.to_owned(), ..event };
-            let words = [&event.message, &event.cause, &event.node].into_iter().chain(event.fields.values());
-            sqlx::query("INSERT INTO admin_events VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING")
-                .bind(micros(event.time.unwrap_or_default()).min(latest + index))
-                .bind(node)
-                .bind(i64::from(event.level))
-                .bind(searchable(&Vec::from_iter(words.map(String::as_str)).join("\n")))
-                .bind(event.encode_to_vec())
-                .execute(&mut *connection)
-                .await?;
-        }
+        let insert = "INSERT INTO admin_events VALUES {rows} ON CONFLICT DO NOTHING";
+        for_rows(connection, insert, 5, &rows, |query, Row { time, level, words, event }| {
+            query.bind(*time).bind(node.to_owned()).bind(*level).bind(words.clone()).bind(event.clone())
+        })
+        .await?;
         let sql = "DELETE FROM admin_events WHERE time <= (SELECT time FROM admin_events ORDER BY time DESC LIMIT 1 OFFSET $1)";
         sqlx::query(sql).bind(MAX_EVENTS).execute(connection).await?;
         Ok(())
@@ -53,18 +69,22 @@ pub(super) async fn add(database: &Database, node: &str, events: Vec<Event>) -> 
 }
 
 /// A page token is `TIME:NODE`.
+fn position(token: &str) -> Option<(i64, &str)> {
+    let (time, node) = token.split_once(':').filter(|_| !token.contains('\0'))?;
+    Some((time.parse().ok()?, node))
+}
+
+/// For `LIKE`, with `!` as its escape.
+fn pattern(search: &str) -> String {
+    let text = searchable(&format!("{:.1000}", search.trim()));
+    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
+}
+
 pub(super) async fn list(
     database: &Database,
     request: ListEventsRequest,
 ) -> Result<ListEventsResponse, Error> {
-    let before = match &*request.page_token {
-        "" => Some((i64::MAX, "")),
-        token => token.split_once(':').and_then(|(time, node)| Some((time.parse().ok()?, node))),
-    };
-    let before = before.filter(|(_, node)| !node.contains('\0'));
-    let (time, node) = before
-        .ok_or_else(|| ErrorKind::BadRequest.because("page_token: this is not from the page before"))?;
-    let search = searchable(request.search.trim()).replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let (time, node) = parse_page_token(&request.page_token, position)?.unwrap_or((i64::MAX, ""));
     let read = async |connection: &mut AnyConnection| {
         let sql = "SELECT time, event FROM admin_events WHERE (time, node) < ($1, $2) AND level >= $3 \
                    AND words LIKE $4 ESCAPE '!' ORDER BY time DESC, node DESC LIMIT $5";
@@ -72,8 +92,8 @@ pub(super) async fn list(
             .bind(time)
             .bind(node)
             .bind(i64::from(request.level))
-            .bind(format!("%{search:.1000}%"));
-        Ok(query.bind(weft_proto::page_size(request.page_size) as i64 + 1).fetch_all(connection).await?)
+            .bind(pattern(&request.search));
+        Ok(query.bind(page_size(request.page_size) as i64 + 1).fetch_all(connection).await?)
     };
     let rows: Vec<(i64, Vec<u8>)> = database.read(read).await?;
     let all = rows.iter().map(|(_, event)| Event::decode(&**event).unwrap_or_default());

@@ -1,6 +1,6 @@
 //! The monitor's gRPC face.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use tonic::{Request, Response, Status};
 use weft_proto::{
@@ -10,7 +10,7 @@ use weft_proto::{
 };
 use weft_server::control::Access;
 
-use super::{Monitor, events};
+use super::{Monitor, events, routes::MeshRoutes};
 
 const MAX_VERSIONS: usize = 20;
 
@@ -32,6 +32,15 @@ fn worst_first(traffic: &mut [Traffic]) {
     traffic.sort_by_key(|traffic| {
         std::cmp::Reverse(traffic.now.map(|now| (now.errors.to_bits(), now.calls.to_bits())))
     });
+}
+
+/// What tells a service's guards of one kind apart.
+fn subject(guard: &Guard) -> Option<&str> {
+    match guard.kind.as_ref()? {
+        Kind::Breaker(breaker) => Some(&breaker.method),
+        Kind::AvoidedAddress(address) => Some(address),
+        Kind::Bulkhead(_) => None,
+    }
 }
 
 /// No names mean all.
@@ -62,29 +71,14 @@ impl MonitorService for Monitor {
     ) -> Reply<ListMeshRoutesResponse> {
         let ListMeshRoutesRequest { page_size, page_token, search, service, name } = request.into_inner();
         let (lists, search) = (self.look(|board, now| board.route_lists(now)).await, Search::new(&search));
-        let by_name = Vec::from_iter(lists.iter().map(|(list, gateways)| {
-            let routes = list.routes.iter().filter(|_| lists.len() > 1).map(|route| (&route.name, route));
-            (routes.collect::<HashMap<_, _>>(), gateways)
-        }));
-        let found = lists.iter().enumerate().flat_map(|(index, (list, _))| {
-            let earlier = &by_name[..index];
-            list.routes
-                .iter()
-                .filter(move |route| earlier.iter().all(|(routes, _)| !routes.contains_key(&route.name)))
-        });
-        let found = found.filter(|route| {
+        let all = MeshRoutes::new(&lists);
+        let found = all.iter().filter(|route| {
             (name.is_empty() || route.name == name)
                 && (service.is_empty() || route.services.contains(&service))
                 && search.finds([&route.name, &route.matches, &route.destination])
         });
-        let shown = found.map(|route| {
-            let differing = by_name
-                .iter()
-                .filter(|(routes, _)| lists.len() > 1 && routes.get(&route.name) != Some(&route));
-            let differing_gateways = differing.flat_map(|(_, gateways)| gateways.iter().cloned()).collect();
-            MeshRoute { route: Some(route.clone()), differing_gateways, now: None }
-        });
-        let (mut routes, next_page_token) = page_at(shown, page_size, &page_token)?;
+        let (mut routes, next_page_token) =
+            page_at(found.map(|route| all.show(route)), page_size, &page_token)?;
         self.look(|board, now| {
             for MeshRoute { route, now: rates, .. } in &mut routes {
                 let name = route.as_ref().map(|route| &*route.name);
@@ -125,13 +119,7 @@ impl MonitorService for Monitor {
                 .filter(|(_, guard)| is_named(&guard.service) && (!only_troubled || guard.is_troubled()));
             let mut found = Vec::from_iter(found);
             found.sort_by_key(|&(gateway, guard)| {
-                let subject = match &guard.kind {
-                    Some(
-                        Kind::Breaker(BreakerStatus { method: subject, .. }) | Kind::AvoidedAddress(subject),
-                    ) => Some(subject),
-                    _ => None,
-                };
-                (!guard.is_troubled(), &guard.service, &guard.route, &guard.version, subject, gateway)
+                (!guard.is_troubled(), &guard.service, &guard.route, &guard.version, subject(guard), gateway)
             });
             let shown = found
                 .into_iter()

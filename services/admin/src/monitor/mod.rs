@@ -5,27 +5,39 @@ mod events;
 mod failures;
 mod grpc;
 mod reporter;
+mod routes;
 mod series;
 mod shared;
 mod slot;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use parking_lot::Mutex;
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
+use tokio::time;
 use weft_proto::{
     Error, ErrorKind,
     admin::{monitor_service_server::MonitorServiceServer, *},
 };
 use weft_server::control::Services;
-use weft_store::Database;
+use weft_store::{Database, StoreError, WORK_TIME};
 
 pub use self::reporter::{Recipient, Reporter};
-use self::{board::Board, shared::Shared, slot::Slot};
+use self::{
+    board::{Board, Source},
+    shared::Shared,
+    slot::Slot,
+};
 
 /// A report with 20,000 routes fits.
 const MAX_REPORT_BYTES: usize = 16 << 20;
 const MAX_NAME_BYTES: usize = 300;
+/// A PostgreSQL that hangs must not take the console with it, nor put off a process's next report.
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 /// Clones share everything.
 #[derive(Clone)]
@@ -50,30 +62,32 @@ impl Monitor {
         )
     }
 
+    /// It fails if the events are not stored, so that they are sent again. The rest has counted even then.
     async fn take(&self, mut report: Report) -> Result<ReportResponse, Error> {
-        let (slot, name) =
-            (Slot::nearest(), report.node.as_ref().map(|node| node.name.clone()).unwrap_or_default());
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
-            return Err(ErrorKind::BadRequest.because("report.node.name: from 1 to 300 bytes on one line"));
-        }
-        if report.counts.len().max(report.guards.len()) > MAX_COUNTS
-            || report.failures.len().max(report.events.len()) > MAX_INCIDENTS
-            || report.routes.as_ref().is_some_and(|list| list.routes.len() > MAX_ROUTES)
-        {
-            return Err(ErrorKind::TooLarge.because("report: one of its lists is too long"));
-        }
-        let events = std::mem::take(&mut report.events);
-        let is_shared = match &self.shared {
-            Some(shared) => shared.add(slot, &report).await,
-            None => false,
-        };
-        if !is_shared {
-            // While the database is away, each replica still shows those who report to it.
-            self.board.lock().apply(slot, report, None);
-        }
-        events::add(&self.database, &name, events).await?;
-        let wants_routes = self.shared.is_none() && self.board.lock().lacks_routes_of(&name);
+        let (name, now) = (check(&report)?.to_owned(), SystemTime::now());
+        report.node.get_or_insert_default().report_time = Some(now.into());
+        let (slot, events) = (Slot::nearest(now), std::mem::take(&mut report.events));
+        let patience = if self.shared.is_some() { PATIENCE } else { WORK_TIME };
+        let (wants_routes, stored) = tokio::join!(
+            self.post(slot, &name, report),
+            time::timeout(patience, events::add(&self.database, &name, events))
+        );
+        stored.map_err(|_| StoreError::TimedOut)??;
         Ok(ReportResponse { wait: slot.next().wait().try_into().ok(), wants_routes })
+    }
+
+    /// Says whether the next report should have the routes.
+    async fn post(&self, slot: Slot, name: &str, report: Report) -> bool {
+        if let Some(shared) = &self.shared
+            && shared.add(slot, &report).await
+        {
+            return false;
+        }
+        // While the database is away, each replica still shows those who report to it.
+        let others_lack_routes = self.shared.is_some() && report.routes.is_some();
+        let mut board = self.board.lock();
+        board.apply(slot, report, Source::Process);
+        others_lack_routes || board.lacks_routes_of(name)
     }
 
     async fn look<T>(&self, at: impl FnOnce(&Board, Slot) -> T) -> T {
@@ -82,6 +96,21 @@ impl Monitor {
         }
         at(&self.board.lock(), Slot::last_complete())
     }
+}
+
+/// Gives the name of its process.
+fn check(report: &Report) -> Result<&str, Error> {
+    let name = report.node.as_ref().map_or("", |node| &node.name);
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+        return Err(ErrorKind::BadRequest.because("report.node.name: from 1 to 300 bytes on one line"));
+    }
+    if report.counts.len().max(report.guards.len()) > MAX_COUNTS
+        || report.failures.len().max(report.events.len()) > MAX_INCIDENTS
+        || report.routes.as_ref().is_some_and(|list| list.routes.len() > MAX_ROUTES)
+    {
+        return Err(ErrorKind::TooLarge.because("report: one of its lists is too long"));
+    }
+    Ok(name)
 }
 
 impl fmt::Debug for Monitor {

@@ -14,7 +14,7 @@ use weft_server::{Health, telemetry::events};
 use super::Monitor;
 
 const REPLY_TIME: Duration = Duration::from_secs(5);
-/// The last report must not hold up the exit.
+/// The last reports must not hold up the exit.
 const LAST_REPLY_TIME: Duration = Duration::from_millis(500);
 /// Half the time that reports are kept for, so that a replica that starts finds the routes.
 const ROUTES_EVERY: Duration = Duration::from_secs(300);
@@ -43,46 +43,61 @@ impl Reporter {
     /// Reports until `stop`, and then once more. Counts that cannot be delivered are lost, and events wait.
     pub async fn run(mut self, stop: CancellationToken) {
         let (mut unsent, mut routes_due) = (Vec::new(), Instant::now());
-        loop {
-            let is_last = stop.is_cancelled();
-            let state = match self.health.is_ready() {
-                _ if is_last => NodeState::Stopped,
-                true => NodeState::Ready,
-                false => NodeState::NotReady,
-            };
+        while !stop.is_cancelled() {
             if unsent.is_empty() {
                 unsent = events::take();
             }
-            let report = Report {
-                node: Some(Node { state: state.into(), ..self.node.clone() }),
-                events: unsent.clone(),
-                ..self
-                    .gateway
-                    .as_mut()
-                    .map(|gateway| gateway(Instant::now() >= routes_due))
-                    .unwrap_or_default()
-            };
-            if is_last {
-                return drop(time::timeout(LAST_REPLY_TIME, self.send(report)).await);
-            }
+            let state = if self.health.is_ready() { NodeState::Ready } else { NodeState::NotReady };
+            let started = Instant::now();
+            let report = self.report(state, unsent.clone(), started >= routes_due);
             if report.routes.is_some() {
-                routes_due = Instant::now() + ROUTES_EVERY;
+                routes_due = started + ROUTES_EVERY;
             }
             let Some(reply) = stop.run_until_cancelled(time::timeout(REPLY_TIME, self.send(report))).await
             else {
-                continue;
+                break;
             };
-            let reply =
-                reply.unwrap_or_else(|_| Err(ErrorKind::TimedOut.because("the mesh does not answer")));
-            let reply = reply
-                .inspect(|_| unsent.clear())
-                .inspect_err(|cause| tracing::debug!(%cause, "cannot report"));
-            if reply.as_ref().map_or(true, |reply| reply.wants_routes) {
-                routes_due = Instant::now();
-            }
-            let wait = reply.ok().and_then(|reply| reply.wait?.try_into().ok()).unwrap_or(REPORT_INTERVAL);
-            stop.run_until_cancelled(time::sleep(wait.min(2 * REPORT_INTERVAL))).await;
+            let next = match reply
+                .unwrap_or_else(|_| Err(ErrorKind::TimedOut.because("the mesh does not answer")))
+            {
+                Ok(ReportResponse { wait, wants_routes }) => {
+                    unsent.clear();
+                    if wants_routes {
+                        routes_due = started;
+                    }
+                    let wait = wait.and_then(|wait| wait.try_into().ok()).unwrap_or(REPORT_INTERVAL);
+                    Instant::now() + wait.min(2 * REPORT_INTERVAL)
+                }
+                Err(cause) => {
+                    tracing::debug!(%cause, "cannot report");
+                    routes_due = started;
+                    // The monitor takes each report for one interval's calls, however long a failure took.
+                    started + REPORT_INTERVAL
+                }
+            };
+            stop.run_until_cancelled(time::sleep_until(next)).await;
         }
+        if unsent.is_empty() {
+            unsent = events::take();
+        }
+        let _ = time::timeout(LAST_REPLY_TIME, self.sign_off(unsent)).await;
+    }
+
+    /// Takes as many reports as the events that wait need.
+    async fn sign_off(&mut self, mut unsent: Vec<Event>) -> Result<(), Error> {
+        loop {
+            let report = self.report(NodeState::Stopped, unsent, false);
+            self.send(report).await?;
+            unsent = events::take();
+            if unsent.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn report(&mut self, state: NodeState, events: Vec<Event>, with_routes: bool) -> Report {
+        let calls = self.gateway.as_mut().map(|gateway| gateway(with_routes)).unwrap_or_default();
+        Report { node: Some(Node { state: state.into(), ..self.node.clone() }), events, ..calls }
     }
 
     async fn send(&self, report: Report) -> Result<ReportResponse, Error> {

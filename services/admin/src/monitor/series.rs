@@ -15,7 +15,7 @@ pub(super) struct Point {
     by_time: [u32; TIME_BOUNDS.len() + 1],
     /// Errors, refusals by quota, breaker and capacity, and fallbacks.
     marked: [u32; 5],
-    pub(super) bulkhead_percent: Option<u8>,
+    bulkhead_percent: Option<u8>,
 }
 
 impl From<&Count> for Point {
@@ -35,6 +35,11 @@ impl From<&Count> for Point {
 }
 
 impl Point {
+    pub(super) fn of_bulkhead(in_use: u32, capacity: u32) -> Self {
+        let percent = (u64::from(in_use) * 100 / u64::from(capacity)).min(100);
+        Self { bulkhead_percent: Some(percent as u8), ..Self::default() }
+    }
+
     fn add(&mut self, other: &Self) {
         let (sums, counts) =
             (self.by_time.iter_mut().chain(&mut self.marked), other.by_time.iter().chain(&other.marked));
@@ -50,9 +55,8 @@ impl Point {
     fn quantile_millis(&self, quantile: f32) -> Option<f32> {
         let mut rank = Some(quantile * self.calls()).filter(|&rank| rank > 0.0)?;
         let mut lower = 0.0;
-        for (count, upper) in
-            self.by_time.iter().zip(TIME_BOUNDS).map(|(&count, upper)| (count as f32, upper as f32 / 1e3))
-        {
+        for (&count, bound) in self.by_time.iter().zip(TIME_BOUNDS) {
+            let (count, upper) = (count as f32, bound as f32 / 1e3);
             if rank <= count {
                 return Some(lower + (upper - lower) * rank / count);
             }

@@ -12,12 +12,11 @@ use weft_proto::admin::Report;
 use weft_store::{Database, StoreError};
 
 use super::{
-    Board,
+    PATIENCE,
+    board::{Board, Source},
     slot::{KEPT, RECENT, Slot},
 };
 
-/// A database that hangs must not take the console with it.
-const PATIENCE: Duration = Duration::from_millis(1500);
 const FRESH_FOR: Duration = Duration::from_millis(400);
 const ROWS_AT_ONCE: i64 = 200;
 
@@ -67,9 +66,9 @@ impl Shared {
             let is_last = (rows.len() as i64) < ROWS_AT_ONCE;
             for (row, slot, report) in rows {
                 after = row;
-                Report::decode(&*report)
-                    .into_iter()
-                    .for_each(|report| board.lock().apply(Slot(slot), report, Some(row)));
+                if let Ok(report) = Report::decode(&*report) {
+                    board.lock().apply(Slot(slot), report, Source::Database);
+                }
             }
             if is_last {
                 (reading.settled, *self.caught_up_at.lock()) = (now.back(RECENT), Some(now));

@@ -15,10 +15,14 @@ pub(super) const RECENT: i64 = 5;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Slot(pub(super) i64);
 
+pub(super) fn micros(time: Timestamp) -> i64 {
+    time.seconds.saturating_mul(1_000_000).saturating_add(i64::from(time.nanos / 1000))
+}
+
 impl Slot {
-    /// The one that a report that arrives now is about.
-    pub(super) fn nearest() -> Self {
-        Self::ended_by(SystemTime::now() + REPORT_INTERVAL / 2)
+    /// The one that a report that arrives at this time is about.
+    pub(super) fn nearest(time: SystemTime) -> Self {
+        Self::ended_by(time + REPORT_INTERVAL / 2)
     }
 
     /// The latest whose reports should all have come.

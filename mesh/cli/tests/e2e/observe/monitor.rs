@@ -160,6 +160,21 @@ async fn events_have_their_cause_and_outlast_a_crash_whatever_the_log_level() {
     assert_eq!((events(&weft, "%").await.len(), events(&weft, "br_aker").await.len()), (1, 0));
 }
 
+#[tokio::test]
+async fn a_process_that_stops_first_reports_all_its_events() {
+    let mut weft = Weft::up("").await;
+    let mut queue =
+        weft_proto::queue::delay_queue_service_client::DelayQueueServiceClient::new(weft.client().control());
+    // More than two reports hold.
+    for number in 0..450 {
+        queue.resume(weft_proto::queue::ResumeRequest { topic: format!("t{number}") }).await.unwrap();
+    }
+    weft.process.signal(SIGTERM);
+    weft.process.exit().await.success();
+    weft.restart().await;
+    assert_eq!(events(&weft, "t449").await.len(), 1);
+}
+
 pub(super) async fn only_the_last_events_are_kept(weft: &Weft) {
     let start = std::time::SystemTime::now() - secs(3600);
     let event = |number: u64| Event {

@@ -46,6 +46,13 @@ async fn without_the_database_a_replica_still_shows_its_own_calls() {
     relay.pause();
     assert_eq!(ask(&RawCaller::connect(weft.gateway).await, GET).await, "Ok");
     counts_come_to(&weft, TrafficKind::Route, "shop", &[("", 1, 0)]).await;
+    let has_kept_the_pace = async || {
+        let request = GetTrafficRequest::default();
+        let mesh = monitor(&weft).get_traffic(request).await.unwrap().into_inner().traffic.remove(0);
+        let times = Vec::from_iter(mesh.points.iter().map(|point| point.time.unwrap().seconds));
+        times.last_chunk().is_some_and(|[first, _, _, last]| last - first == 6)
+    };
+    eventually("four reports have come 2 s apart", has_kept_the_pace).await;
     relay.resume();
     counts_come_to(&weft, TrafficKind::Route, "shop", &[("", 1, 0)]).await;
 }
