@@ -45,6 +45,23 @@ pub(crate) fn timestamp(millis: i64) -> Option<prost_types::Timestamp> {
     Some(prost_types::Timestamp { seconds: millis / 1000, nanos: (millis % 1000) as i32 * 1_000_000 })
 }
 
+pub(crate) fn masked([mail, phone]: [String; 2]) -> [String; 2] {
+    [Contact::Mail.mask(&mail), Contact::Phone.mask(&phone)]
+}
+
+pub(crate) fn to_user(row: Row, [mail, phone]: [String; 2]) -> User {
+    User {
+        username: row.username.to_string(),
+        mail,
+        phone,
+        roles: row.roles(),
+        disabled: row.state == DISABLED,
+        create_time: timestamp(row.created),
+        id: row.id,
+        display_name: row.display_name,
+    }
+}
+
 fn unknown(name: &Username) -> Error {
     ErrorKind::NotFound.because(format!("there is no user {name}"))
 }
@@ -69,8 +86,8 @@ pub(crate) fn roles(given: &[String]) -> Result<String, Error> {
             ErrorKind::BadRequest.because("roles: up to 32, each of 1 to 63 letters, digits and `-_.:`")
         );
     }
-    Ok(Vec::from_iter(BTreeSet::from_iter(given.iter().map(|role| role.trim().to_ascii_lowercase())))
-        .join(","))
+    let roles = BTreeSet::from_iter(given.iter().map(|role| role.trim().to_ascii_lowercase()));
+    Ok(Vec::from_iter(roles).join(","))
 }
 
 impl Users {
@@ -87,7 +104,11 @@ impl Users {
             return Ok(true);
         }
         self.metrics.checks_by_database.inc();
-        Ok(!self.database.read(async |connection| Row::exists(connection, name).await).await?)
+        Ok(!self.exists(name).await?)
+    }
+
+    async fn exists(&self, name: &Username) -> Result<bool, Error> {
+        Ok(self.database.read(async |connection| Row::exists(connection, name).await).await?)
     }
 
     /// With `is_counted`, it goes on the origin's quota of sign-ups once the name has turned out to be free.
@@ -103,22 +124,18 @@ impl Users {
             (Password::choose(&given.password, &name)?, display_name(&given.display_name)?);
         let contacts = [Contact::Mail.check(&given.mail)?, Contact::Phone.check(&given.phone)?];
         let taken = || ErrorKind::UsernameTaken.because("this username is taken");
-        let exists =
-            async || self.database.read(async |connection| Row::exists(connection, &name).await).await;
         if !self.is_free(&name).await? {
             return Err(taken());
         }
         let lock = self.shields.lock(&name).await?;
-        if exists().await? {
+        if self.exists(&name).await? {
             return Err(taken());
         }
         if is_counted {
             self.shields.count("sign_ups", self.settings.quotas.sign_ups, origin).await?;
         }
-        let (id, sealer) = (
-            uuid::Uuid::now_v7().to_string(),
-            self.sealer_if(contacts.iter().any(|text| !text.is_empty())).await?,
-        );
+        let id = uuid::Uuid::now_v7().to_string();
+        let sealer = self.sealer_if(contacts.iter().any(|text| !text.is_empty())).await?;
         let sealed = sealer.as_ref().map_or(Ok(Sealed::default()), |sealer| sealer.seal(&id, &contacts))?;
         let password = self.hasher.turn(origin).await?.hash(password).await?;
         let mut row = Row {
@@ -158,19 +175,9 @@ impl Users {
     }
 
     /// Masked unless they are for their owner.
-    pub(crate) fn show(&self, rows: Vec<Row>, is_for_owner: bool) -> Result<Vec<User>, Error> {
-        let contacts = self.vault.unseal(rows.iter().map(|row| (&*row.id, &row.sealed)))?;
-        let show = |(row, [mail, phone]): (Row, [String; 2])| User {
-            username: row.username.to_string(),
-            mail: if is_for_owner { mail } else { Contact::Mail.mask(&mail) },
-            phone: if is_for_owner { phone } else { Contact::Phone.mask(&phone) },
-            roles: row.roles(),
-            disabled: row.state == DISABLED,
-            create_time: timestamp(row.created),
-            id: row.id,
-            display_name: row.display_name,
-        };
-        Ok(rows.into_iter().zip(contacts).map(show).collect())
+    pub(crate) fn show(&self, row: Row, is_for_owner: bool) -> Result<User, Error> {
+        let contacts = self.vault.unseal(&row.id, &row.sealed)?;
+        Ok(to_user(row, if is_for_owner { contacts } else { masked(contacts) }))
     }
 
     pub(crate) async fn update(&self, seen: &Row, details: Details) -> Result<Row, Error> {
@@ -181,23 +188,16 @@ impl Users {
         let is_change = |text: &String| !text.is_empty() || !seen.sealed.key_id.is_empty();
         let sealer = self.sealer_if(mail.iter().chain(&phone).any(is_change)).await?;
         let change = |row: &mut Row| {
-            row.display_name = new_name.unwrap_or_else(|| row.display_name.clone());
-            sealer.as_ref().map_or(Ok(()), |sealer| self.reseal(row, sealer, [mail, phone]))
+            if let Some(name) = new_name {
+                row.display_name = name;
+            }
+            if let Some(sealer) = &sealer {
+                let [old_mail, old_phone] = self.vault.unseal(&row.id, &row.sealed)?;
+                row.sealed = sealer.seal(&row.id, &[mail.unwrap_or(old_mail), phone.unwrap_or(old_phone)])?;
+            }
+            Ok(())
         };
         self.edit(&seen.username, Effect::Quiet, sealer.as_ref(), change).await
-    }
-
-    /// Puts the row's mail and phone, or these in their place, under the active key.
-    pub(crate) fn reseal(
-        &self,
-        row: &mut Row,
-        sealer: &Sealer,
-        [mail, phone]: [Option<String>; 2],
-    ) -> Result<(), Error> {
-        let [old_mail, old_phone] =
-            self.vault.unseal([(&*row.id, &row.sealed)].into_iter())?.pop().unwrap_or_default();
-        row.sealed = sealer.seal(&row.id, &[mail.unwrap_or(old_mail), phone.unwrap_or(old_phone)])?;
-        Ok(())
     }
 
     /// With `old`, only if the account still has that hash.

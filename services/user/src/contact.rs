@@ -59,10 +59,10 @@ impl Contact {
     pub(crate) fn mask(self, text: &str) -> String {
         match (self, text.rsplit_once('@')) {
             _ if text.is_empty() => String::new(),
-            (Self::Mail, Some((name, host))) => format!(
-                "{}***@{host}",
-                String::from_iter(name.chars().take(usize::from(name.chars().count() > 2)))
-            ),
+            (Self::Mail, Some((name, host))) => {
+                let shown = if name.chars().count() > 2 { 1 } else { 0 };
+                format!("{name:.shown$}***@{host}")
+            }
             _ => {
                 let digits = Self::Phone.essence(text);
                 format!("****{}", &digits[digits.len() - (digits.len() / 2).min(4)..])

@@ -71,11 +71,11 @@ impl Users {
     async fn check_guesses(&self, subjects: &[(String, Rate); 2]) -> Result<(), Error> {
         let read = async |connection: &mut AnyConnection| {
             let sql = "SELECT COALESCE(MAX(ends), 0) FROM user_guesses WHERE subject = $1 AND guesses >= $2 OR subject = $3 AND guesses >= $4";
-            let bind = |query: sqlx::query::QueryScalar<'static, _, i64, _>,
-                        (subject, rate): &(String, Rate)| {
-                query.bind(subject.clone()).bind(i64::from(rate.limit.get()))
-            };
-            match subjects.iter().fold(sqlx::query_scalar(sql), bind).fetch_one(&mut *connection).await? {
+            let mut query = sqlx::query_scalar::<_, i64>(sql);
+            for (subject, rate) in subjects {
+                query = query.bind(subject.clone()).bind(i64::from(rate.limit.get()));
+            }
+            match query.fetch_one(&mut *connection).await? {
                 0 => Ok(0),
                 ends => Ok(ends - self.database.now(connection).await?),
             }

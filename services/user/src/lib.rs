@@ -2,6 +2,7 @@
 
 mod accounts;
 mod backup;
+mod bulk;
 mod changes;
 mod contact;
 mod filter;
@@ -11,7 +12,6 @@ mod guesses;
 mod logins;
 mod metrics;
 mod passwords;
-mod roll;
 mod row;
 mod settings;
 mod setup;

@@ -7,6 +7,7 @@ use crate::{username::Username, vault::Sealed};
 
 pub(crate) const ACTIVE: i64 = 0;
 pub(crate) const DISABLED: i64 = 1;
+const DELETED: i64 = 2;
 
 const EXISTS: &str = "SELECT 1 FROM users WHERE username = $1";
 const READ: &str = "SELECT * FROM users WHERE username = $1 AND state <> 2";
@@ -62,13 +63,7 @@ impl Row {
         connection: &mut AnyConnection,
         name: &Username,
     ) -> Result<Option<Self>, StoreError> {
-        sqlx::query(READ)
-            .bind(name.to_string())
-            .fetch_optional(connection)
-            .await?
-            .as_ref()
-            .map(Self::from_sql)
-            .transpose()
+        Self::fetch(connection, READ, name).await
     }
 
     /// Nobody else changes the account or adds a login to it until the transaction ends.
@@ -76,13 +71,16 @@ impl Row {
         connection: &mut AnyConnection,
         name: &Username,
     ) -> Result<Option<Self>, StoreError> {
-        sqlx::query(LOCK)
-            .bind(name.to_string())
-            .fetch_optional(connection)
-            .await?
-            .as_ref()
-            .map(Self::from_sql)
-            .transpose()
+        Self::fetch(connection, LOCK, name).await
+    }
+
+    async fn fetch(
+        connection: &mut AnyConnection,
+        sql: &'static str,
+        name: &Username,
+    ) -> Result<Option<Self>, StoreError> {
+        let row = sqlx::query(sql).bind(name.to_string()).fetch_optional(connection).await?;
+        row.as_ref().map(Self::from_sql).transpose()
     }
 
     pub(crate) async fn write(&self, connection: &mut AnyConnection) -> Result<(), StoreError> {
@@ -91,20 +89,14 @@ impl Row {
 
     /// Says whether the name was free.
     pub(crate) async fn insert(&self, connection: &mut AnyConnection) -> Result<bool, StoreError> {
-        Ok(self
-            .statement(INSERT)
-            .bind(self.id.clone())
-            .bind(self.created)
-            .execute(connection)
-            .await?
-            .rows_affected()
-            > 0)
+        let insert = self.statement(INSERT).bind(self.id.clone()).bind(self.created);
+        Ok(insert.execute(connection).await?.rows_affected() > 0)
     }
 
     /// Leaves only the name and the id.
     pub(crate) fn erase(&mut self) {
         (self.password, self.roles, self.display_name, self.sealed) = Default::default();
-        self.state = 2;
+        self.state = DELETED;
     }
 
     pub(crate) fn roles(&self) -> Vec<String> {

@@ -10,12 +10,8 @@ pub(crate) async fn open(store: &Store, partitions: u32) -> Result<(Database, St
     let database = store.open("user", MIGRATIONS).await?;
     let set_up = async |connection: &mut AnyConnection| {
         let insert = sqlx::query("INSERT INTO user_setup VALUES (1, $1, 0) ON CONFLICT DO NOTHING");
-        let is_first = insert
-            .bind(uuid::Uuid::new_v4().simple().to_string())
-            .execute(&mut *connection)
-            .await?
-            .rows_affected()
-            > 0;
+        let insert = insert.bind(uuid::Uuid::new_v4().simple().to_string());
+        let is_first = insert.execute(&mut *connection).await?.rows_affected() > 0;
         for index in (0..partitions).filter(|_| is_first && database.is_postgres()) {
             let sql = format!(
                 "CREATE TABLE users_{index} PARTITION OF users FOR VALUES WITH (MODULUS {partitions}, REMAINDER {index})"

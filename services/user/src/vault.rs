@@ -33,7 +33,7 @@ pub(crate) struct Sealed {
 
 /// The keys as they are now.
 pub(crate) struct Sealer {
-    ring: KeyRing,
+    pub(crate) ring: KeyRing,
     index_key: Vec<u8>,
 }
 
@@ -63,6 +63,20 @@ async fn stored_index_key(
     Ok(opened.reduce(Result::or).map(|key| key.map_err(unusable)))
 }
 
+impl Sealed {
+    /// The mail and the phone.
+    pub(crate) fn open(&self, ring: &KeyRing, user_id: &str) -> Result<[String; 2], KeyError> {
+        let open = |contact, bytes: &[u8]| {
+            if bytes.is_empty() {
+                return Ok(String::new());
+            }
+            let text = ring.open(&self.key_id, &context(user_id, contact), bytes)?;
+            Ok::<_, KeyError>(String::from_utf8_lossy(&text).into_owned())
+        };
+        Ok([open(Contact::Mail, &self.mail)?, open(Contact::Phone, &self.phone)?])
+    }
+}
+
 impl Vault {
     /// The inner error says that the file does not open what is stored.
     pub(crate) async fn open(
@@ -83,30 +97,18 @@ impl Vault {
         self.file.as_ref().map_or_else(|| Ok(KeyRing::default()), KeyRing::load)
     }
 
-    /// For each row, its mail and its phone.
-    pub(crate) fn unseal<'r>(
-        &self,
-        rows: impl Iterator<Item = (&'r str, &'r Sealed)>,
-    ) -> Result<Vec<[String; 2]>, Error> {
-        let mut ring = None;
-        let unseal = |(user_id, sealed): (&str, &Sealed)| {
-            let mut open = |contact, bytes: &[u8]| {
-                let ring = match &mut ring {
-                    _ if bytes.is_empty() => return Ok(String::new()),
-                    Some(ring) => ring,
-                    unread => unread.insert(self.ring()?),
-                };
-                ring.open(&sealed.key_id, &context(user_id, contact), bytes)
-                    .map(|text| String::from_utf8_lossy(&text).into_owned())
-            };
-            // One such row stops a listing and a re-encryption, so the log says which it is.
-            let refuse = |error: KeyError| unusable(format_args!("the user with the id {user_id}: {error}"));
-            Ok([
-                open(Contact::Mail, &sealed.mail).map_err(refuse)?,
-                open(Contact::Phone, &sealed.phone).map_err(refuse)?,
-            ])
-        };
-        rows.map(unseal).collect()
+    /// A row's mail and phone.
+    pub(crate) fn unseal(&self, user_id: &str, sealed: &Sealed) -> Result<[String; 2], Error> {
+        let ring = self.ring_for([sealed])?;
+        sealed
+            .open(&ring, user_id)
+            .map_err(|error| unusable(format_args!("the user with the id {user_id}: {error}")))
+    }
+
+    /// Rows without a mail or a phone need no key file.
+    pub(crate) fn ring_for<'r>(&self, rows: impl IntoIterator<Item = &'r Sealed>) -> Result<KeyRing, Error> {
+        let is_needed = rows.into_iter().any(|sealed| !sealed.mail.is_empty() || !sealed.phone.is_empty());
+        if is_needed { self.ring().map_err(unusable) } else { Ok(KeyRing::default()) }
     }
 
     pub(crate) async fn sealer(&self) -> Result<Sealer, Error> {

@@ -169,6 +169,10 @@ impl Users {
                     }
                 };
                 say(format_args!("Encrypted {total} users anew. Keys in use: {}.", keys.join(", ")));
+                anyhow::ensure!(
+                    keys.len() <= 1,
+                    "some users are still under an old key: `weft users list` marks those that cannot be decrypted"
+                );
             }
         }
         Ok(())

@@ -23,16 +23,15 @@ impl UserAdminService for Face {
             .register(user.username.parse()?, &user, accounts::roles(roles)?, caller.address, false)
             .await?;
         tracing::info!(user = &*row.username, roles = row.roles, by = caller.name(), "made a user");
-        Ok(Response::new(CreateUserResponse { user: self.0.show(vec![row], false)?.pop() }))
+        Ok(Response::new(CreateUserResponse { user: Some(self.0.show(row, false)?) }))
     }
 
     async fn list_users(&self, request: Request<ListUsersRequest>) -> Reply<ListUsersResponse> {
         let ListUsersRequest { page_size, page_token, mail, phone } = request.into_inner();
         let wanted =
             [(Contact::Mail, Contact::Mail.check(&mail)?), (Contact::Phone, Contact::Phone.check(&phone)?)];
-        let rows = self.0.list(&page_token, weft_proto::page_size(page_size) + 1, &wanted).await?;
-        let (users, next_page_token) =
-            weft_proto::page(self.0.show(rows, false)?.into_iter(), page_size, |user| &user.username);
+        let found = self.0.list(&page_token, weft_proto::page_size(page_size) + 1, &wanted).await?;
+        let (users, next_page_token) = weft_proto::page(found.into_iter(), page_size, |user| &user.username);
         Ok(Response::new(ListUsersResponse { users, next_page_token }))
     }
 

@@ -17,23 +17,22 @@ use crate::{
 };
 
 fn details(user: User, mask: Option<FieldMask>) -> Result<Details, Error> {
-    let (mut details, paths) = (Details::default(), mask.unwrap_or_default().paths);
-    if let Some(path) = paths
-        .iter()
-        .find(|path| !["*", "display_name", "displayName", "mail", "phone"].contains(&path.as_str()))
-    {
+    let paths = mask.unwrap_or_default().paths;
+    let is_known = |path: &str| matches!(path, "*" | "display_name" | "displayName" | "mail" | "phone");
+    if let Some(path) = paths.iter().find(|path| !is_known(path)) {
         return Err(ErrorKind::BadRequest
             .because(format!("update_mask: {path:.40} is none of display_name, mail and phone")));
     }
-    for (names, value, field) in [
-        (&["display_name", "displayName"][..], user.display_name, &mut details.display_name),
-        (&["mail"], user.mail, &mut details.mail),
-        (&["phone"], user.phone, &mut details.phone),
-    ] {
+    // Without a mask, the fields that have a value count.
+    let new = |names: &[&str], value: String| {
         let is_named = paths.iter().any(|path| path == "*" || names.contains(&path.as_str()));
-        *field = Some(value).filter(|value| is_named || paths.is_empty() && !value.is_empty());
-    }
-    Ok(details)
+        (is_named || paths.is_empty() && !value.is_empty()).then_some(value)
+    };
+    Ok(Details {
+        display_name: new(&["display_name", "displayName"], user.display_name),
+        mail: new(&["mail"], user.mail),
+        phone: new(&["phone"], user.phone),
+    })
 }
 
 impl Face {
@@ -78,7 +77,7 @@ impl UserService for Face {
         self.check_sign_up_is_open(&visitor)?;
         let name = self.wanted_name(&visitor, &request.username).await?;
         let row = self.0.register(name, &request, String::new(), visitor.origin, !visitor.is_admin).await?;
-        Ok(Response::new(RegisterResponse { user: self.0.show(vec![row], !visitor.is_admin)?.pop() }))
+        Ok(Response::new(RegisterResponse { user: Some(self.0.show(row, !visitor.is_admin)?) }))
     }
 
     async fn login(&self, request: Request<LoginRequest>) -> Reply<LoginResponse> {
@@ -104,7 +103,7 @@ impl UserService for Face {
     async fn get_user(&self, request: Request<GetUserRequest>) -> Reply<GetUserResponse> {
         let (visitor, request) = Visitor::of(request)?;
         let row = visitor.account(&self.0, &request.username).await?;
-        Ok(Response::new(GetUserResponse { user: self.0.show(vec![row], !visitor.is_admin)?.pop() }))
+        Ok(Response::new(GetUserResponse { user: Some(self.0.show(row, !visitor.is_admin)?) }))
     }
 
     async fn update_user(&self, request: Request<UpdateUserRequest>) -> Reply<UpdateUserResponse> {
@@ -112,7 +111,7 @@ impl UserService for Face {
         let user = user.unwrap_or_default();
         let seen = visitor.account(&self.0, &user.username).await?;
         let row = self.0.update(&seen, details(user, update_mask)?).await?;
-        Ok(Response::new(UpdateUserResponse { user: self.0.show(vec![row], !visitor.is_admin)?.pop() }))
+        Ok(Response::new(UpdateUserResponse { user: Some(self.0.show(row, !visitor.is_admin)?) }))
     }
 
     async fn change_password(

@@ -130,3 +130,22 @@ async fn a_ciphertext_opens_only_in_its_own_row_and_column() {
     }
     assert_eq!(columns(&weft.users("list").await.success(), &[0]), ["alice"]);
 }
+
+#[tokio::test]
+async fn a_row_that_cannot_be_decrypted_holds_up_no_other() {
+    let weft = Weft::up("").await;
+    for name in ["alice", "bob"] {
+        weft.visitor().register(with_contacts(name)).await.unwrap();
+    }
+    weft.sql("UPDATE users SET phone = mail WHERE username = 'alice'").await;
+    assert_has(&weft.users("list").await.success(), &["alice", "(cannot decrypt)", "bob", "****8000"]);
+
+    let new = weft.keys(&["add"]).await;
+    weft.keys(&["activate", &new]).await;
+    assert_has(&weft.users("reencrypt").await.failure(), &["still under an old key"]);
+    weft.users("delete alice").await.success();
+    assert_eq!(
+        weft.users("reencrypt").await.success(),
+        format!("Encrypted 0 users anew. Keys in use: {new}.\n")
+    );
+}

@@ -1,11 +1,43 @@
 //! Work on many accounts: listing them, and encrypting them anew.
 
 use sqlx::{AnyConnection, AssertSqlSafe};
-use weft_proto::{Error, user::ReencryptResponse};
+use weft_keys::KeyRing;
+use weft_proto::{
+    Error,
+    user::{ReencryptResponse, User},
+};
 
-use crate::{Users, contact::Contact, row::Row};
+use crate::{
+    Users,
+    accounts::{masked, to_user},
+    contact::Contact,
+    row::Row,
+};
 
 const ROWS_PER_PAGE: usize = 500;
+const UNREADABLE: &str = "(cannot decrypt)";
+
+/// Opens the rows of one page. One that does not open must not stop the work on the others.
+struct Opener<'a> {
+    ring: &'a KeyRing,
+    has_logged: bool,
+}
+
+impl<'a> Opener<'a> {
+    fn new(ring: &'a KeyRing) -> Self {
+        Self { ring, has_logged: false }
+    }
+
+    /// Only the first failure is logged, since under a retired key every row fails.
+    fn open(&mut self, row: &Row) -> Option<[String; 2]> {
+        let opened = row.sealed.open(self.ring, &row.id);
+        if let (Err(cause), false) = (&opened, self.has_logged) {
+            tracing::error!(id = row.id, %cause, "passed over a user whose mail or phone cannot be decrypted");
+            self.has_logged = true;
+        }
+        opened.ok()
+    }
+}
 
 impl Users {
     /// Up to `count` accounts whose names come after `after`, and that have these contacts.
@@ -14,7 +46,18 @@ impl Users {
         after: &str,
         count: usize,
         wanted: &[(Contact, String)],
-    ) -> Result<Vec<Row>, Error> {
+    ) -> Result<Vec<User>, Error> {
+        let rows = self.rows(after, count, wanted).await?;
+        let ring = self.vault.ring_for(rows.iter().map(|row| &row.sealed))?;
+        let mut opener = Opener::new(&ring);
+        let show = |row: Row| {
+            let contacts = opener.open(&row).map_or_else(|| [UNREADABLE; 2].map(String::from), masked);
+            to_user(row, contacts)
+        };
+        Ok(rows.into_iter().map(show).collect())
+    }
+
+    async fn rows(&self, after: &str, count: usize, wanted: &[(Contact, String)]) -> Result<Vec<Row>, Error> {
         let (mut sql, mut indexes) =
             ("SELECT * FROM users WHERE state <> 2 AND username > $1".to_owned(), Vec::new());
         for (contact, text) in wanted.iter().filter(|(_, text)| !text.is_empty()) {
@@ -26,31 +69,31 @@ impl Users {
             let query = sqlx::query(AssertSqlSafe(sql + " ORDER BY username LIMIT $2"))
                 .bind(after.replace('\0', ""))
                 .bind(count as i64);
-            indexes
+            let rows = indexes
                 .into_iter()
                 .fold(query, |query, index| query.bind(index))
                 .fetch_all(connection)
-                .await?
-                .iter()
-                .map(Row::from_sql)
-                .collect()
+                .await?;
+            rows.iter().map(Row::from_sql).collect()
         };
         Ok(self.database.read(read).await?)
     }
 
     pub(crate) async fn reencrypt(&self, after: &str) -> Result<ReencryptResponse, Error> {
-        let (sealer, rows) = (self.vault.sealer().await?, self.list(after, ROWS_PER_PAGE, &[]).await?);
+        let (sealer, rows) = (self.vault.sealer().await?, self.rows(after, ROWS_PER_PAGE, &[]).await?);
         let is_old = |row: &Row| !["", sealer.key_id()].contains(&&*row.sealed.key_id);
         let renew = async |connection: &mut AnyConnection| {
-            let mut count = 0;
+            let (mut opener, mut count) = (Opener::new(&sealer.ring), 0);
             if let Err(error) = sealer.record_key(connection).await? {
                 return Ok(Err(error));
             }
             for listed in rows.iter().filter(|row| is_old(row)) {
                 let Some(mut row) = Row::lock(connection, &listed.username).await? else { continue };
-                if let Err(error) = self.reseal(&mut row, &sealer, [None, None]) {
-                    return Ok(Err(error));
-                }
+                let Some(contacts) = opener.open(&row) else { continue };
+                row.sealed = match sealer.seal(&row.id, &contacts) {
+                    Ok(sealed) => sealed,
+                    Err(error) => return Ok(Err(error)),
+                };
                 row.write(connection).await?;
                 count += 1;
             }
