@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{instances::Slice, offer::Offer};
+use super::{instances::Slice, offer::Offer, settings::ALL_NAMESPACES};
 
 /// Each starts with a namespace. A slice has its Service's name before its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,22 +37,43 @@ pub(super) enum Step {
     Remove(Place),
     /// What the list did not have is gone.
     ListEnds,
+    /// The watch tries again by itself.
+    Fails,
 }
 
+/// The namespaces of which some watch has given no list yet. Part of one would look like instances that have gone.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Unlisted(BTreeSet<String>);
+
+impl Unlisted {
+    pub(super) fn contains(&self, namespace: &str) -> bool {
+        self.0.contains(namespace) || self.0.contains(ALL_NAMESPACES)
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Cluster {
     /// Each with the watch that it came by.
     objects: BTreeMap<Place, (usize, Object)>,
     /// By watch that is listing, what it had before and has not listed again.
     unconfirmed: HashMap<usize, BTreeSet<Place>>,
-    never_listed: BTreeSet<usize>,
+    /// Each watch with its namespace.
+    never_listed: BTreeMap<usize, String>,
+    /// The watches that have neither listed nor failed.
+    awaited: BTreeSet<usize>,
     changed: BTreeSet<String>,
     changed_pods: BTreeMap<String, BTreeSet<String>>,
 }
 
 impl Cluster {
-    pub(super) fn waiting_for(watches: usize) -> Self {
-        let (objects, unconfirmed, changed, changed_pods) = Default::default();
-        Self { objects, unconfirmed, never_listed: (0..watches).collect(), changed, changed_pods }
+    /// Takes the namespace of each watch.
+    pub(super) fn waiting_for(watches: Vec<String>) -> Self {
+        let awaited = (0..watches.len()).collect();
+        Self { awaited, never_listed: watches.into_iter().enumerate().collect(), ..Self::default() }
+    }
+
+    pub(super) fn unlisted(&self) -> Unlisted {
+        Unlisted(self.never_listed.values().cloned().collect())
     }
 
     pub(super) fn apply(&mut self, Event { watch, step }: Event) {
@@ -74,13 +95,16 @@ impl Cluster {
             Step::ListEnds => {
                 self.unconfirmed.remove(&watch).iter().flatten().for_each(|place| self.remove(place));
                 self.never_listed.remove(&watch);
+                self.awaited.remove(&watch);
             }
+            Step::Fails => _ = self.awaited.remove(&watch),
         }
     }
 
-    /// The services that have changed, once every watch has given its first list.
+    /// The services that have changed, once every watch has answered. Before that, a free name would go to
+    /// the namespace that answers first, and not to the oldest Service.
     pub(super) fn take_changed(&mut self) -> Option<BTreeSet<String>> {
-        if !self.never_listed.is_empty() {
+        if !self.awaited.is_empty() {
             return None;
         }
         for (namespace, pods) in std::mem::take(&mut self.changed_pods) {

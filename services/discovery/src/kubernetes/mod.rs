@@ -20,7 +20,7 @@ use weft_proto::Error;
 
 pub use self::settings::KubernetesSettings;
 use self::{
-    cluster::{Cluster, Event},
+    cluster::{Cluster, Event, Unlisted},
     offer::Offer,
 };
 use crate::{record::NAMESPACES, registry::Registry};
@@ -43,8 +43,8 @@ impl Kubernetes {
         if !settings.enabled {
             return Ok(None);
         }
-        let (count, events) = watches::open(&settings.namespaces).await?;
-        Ok(Some(Self { settings: settings.clone(), cluster: Cluster::waiting_for(count), events }))
+        let (watched, events) = watches::open(&settings.namespaces).await?;
+        Ok(Some(Self { settings: settings.clone(), cluster: Cluster::waiting_for(watched), events }))
     }
 }
 
@@ -55,7 +55,7 @@ fn held_services(registry: &Registry) -> BTreeSet<String> {
 /// Instances without a lease would otherwise stay for ever, once Kubernetes is turned off.
 pub(crate) async fn forget(registry: Arc<Registry>) {
     for service in held_services(&registry) {
-        while registry.take_offers(service.clone(), Vec::new(), None).await.is_err() {
+        while registry.take_offers(service.clone(), Vec::new(), None, Unlisted::default()).await.is_err() {
             time::sleep(RETRY).await;
         }
     }
@@ -65,7 +65,7 @@ pub(crate) async fn run(registry: Arc<Registry>, kubernetes: Kubernetes) {
     let Kubernetes { settings, mut cluster, mut events } = kubernetes;
     let (mut share, mut resyncs) = (registry.leases.share.subscribe(), time::interval(RESYNC));
     let (mut is_all_due, mut problems) = (true, BTreeMap::<String, Vec<String>>::new());
-    let mut unsettled = BTreeSet::new();
+    let (mut unsettled, mut unlisted) = (BTreeSet::new(), cluster.unlisted());
     loop {
         tokio::select! {
             Some(event) = events.next() => cluster.apply(event),
@@ -77,15 +77,16 @@ pub(crate) async fn run(registry: Arc<Registry>, kubernetes: Kubernetes) {
         while let Some(Some(event)) = events.next().now_or_never() {
             cluster.apply(event);
         }
-        // Part of the cluster would look like instances that have gone.
         let Some(mut due) = cluster.take_changed() else { continue };
         due.append(&mut unsettled);
+        is_all_due |= std::mem::replace(&mut unlisted, cluster.unlisted()) != unlisted;
         if std::mem::take(&mut is_all_due) {
             due.extend(cluster.names().chain(held_services(&registry)));
         }
         due.retain(|service| share.borrow().has(service, ""));
-        let writes =
-            cluster.offers(due).map(|(service, offers)| settle(&registry, &settings, service, offers));
+        let writes = cluster
+            .offers(due)
+            .map(|(service, offers)| settle(&registry, &settings, service, offers, unlisted.clone()));
         let mut writes = futures_util::stream::iter(Vec::from_iter(writes)).buffer_unordered(WRITES_AT_ONCE);
         while let Some((service, result)) = writes.next().await {
             let known = problems.remove(&service).unwrap_or_default();
@@ -107,7 +108,8 @@ async fn settle(
     settings: &KubernetesSettings,
     service: String,
     offers: Vec<Offer>,
+    unlisted: Unlisted,
 ) -> (String, Result<Vec<String>, Error>) {
-    let result = registry.take_offers(service.clone(), offers, settings.owner_of(&service)).await;
+    let result = registry.take_offers(service.clone(), offers, settings.owner_of(&service), unlisted).await;
     (service, result)
 }

@@ -12,6 +12,7 @@ use weft_proto::{
 };
 use weft_store::{Key, Transaction};
 
+use super::cluster::Unlisted;
 use crate::{
     record::{CLAIMS, Entry, NAMESPACES, Record, instance_group, instance_key},
     registry::{Registry, check_room, discard, entry_at, store},
@@ -27,13 +28,16 @@ pub(super) struct Offer {
 
 impl Registry {
     /// Makes the service's instances from Kubernetes those that its holder offers. `owner` is the holder
-    /// that the settings name. Gives the reasons for what was left out.
+    /// that the settings name. A service whose holder is `unlisted` stays as it is.
+    /// Gives the reasons for what was left out.
     pub(super) async fn take_offers(
         &self,
         service: String,
-        offers: Vec<Offer>,
+        mut offers: Vec<Offer>,
         owner: Option<String>,
+        unlisted: Unlisted,
     ) -> Result<Vec<String>, Error> {
+        offers.retain(|offer| !unlisted.contains(&offer.namespace));
         if let Err(cause) = validate::service(&service) {
             return Ok(Vec::from_iter(
                 offers.first().map(|offer| format!("in {}: {cause}", offer.namespace)),
@@ -49,6 +53,9 @@ impl Registry {
             let first =
                 offers.iter().min_by_key(|offer| (offer.created, &offer.namespace)).filter(|_| !is_taken);
             let holder = owner.or(stored.clone()).or(first.map(|offer| offer.namespace.clone()));
+            if holder.as_ref().is_some_and(|holder| unlisted.contains(holder)) {
+                return Vec::new();
+            }
             if let Some(holder) = holder.clone().filter(|holder| stored.as_ref() != Some(holder)) {
                 transaction.put(key, Record::of_text(holder));
             }

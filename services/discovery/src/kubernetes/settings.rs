@@ -22,14 +22,14 @@ pub struct KubernetesSettings {
 impl KubernetesSettings {
     /// The error starts with the place.
     pub fn check(&self) -> Result<(), String> {
-        let is_wrong = |name: &&String| {
+        let is_wrong = |name: &str| {
             !(1..=63).contains(&name.len())
                 || !name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         };
         let listed = self.namespaces.iter().filter(|name| *name != ALL_NAMESPACES);
-        let named =
+        let mut named =
             listed.map(|name| ("namespaces", name)).chain(self.owners.values().map(|name| ("owners", name)));
-        match named.into_iter().find(|(_, name)| is_wrong(name)) {
+        match named.find(|(_, name)| is_wrong(name)) {
             Some((key, name)) => Err(format!(
                 "kubernetes.{key}: {name:?} is not a namespace, which has small letters, digits and `-`"
             )),

@@ -33,15 +33,15 @@ const OWNER_LABEL: &str = "kubernetes.io/service-name";
 /// A watch whose connection was cut is noticed only when it should have ended.
 const WATCH_SECONDS: u32 = 30;
 
-/// The number of watches, and their events.
-pub(super) async fn open(namespaces: &[String]) -> Result<(usize, BoxStream<'static, Event>), String> {
+/// The namespace of each watch, and their events.
+pub(super) async fn open(namespaces: &[String]) -> Result<(Vec<String>, BoxStream<'static, Event>), String> {
     let client = Client::try_default().await.map_err(|error| error.to_string())?;
     let namespaces = match namespaces {
         [] => BTreeSet::from([client.default_namespace()]),
         _ if namespaces.iter().any(|name| name == ALL_NAMESPACES) => BTreeSet::from([ALL_NAMESPACES]),
         _ => namespaces.iter().map(String::as_str).collect(),
     };
-    let mut watches = Vec::new();
+    let (mut watches, mut watched) = (Vec::new(), Vec::new());
     for namespace in namespaces {
         // Kubernetes copies a Service's labels to its slices.
         watches.extend([
@@ -49,11 +49,11 @@ pub(super) async fn open(namespaces: &[String]) -> Result<(usize, BoxStream<'sta
             watch(&client, namespace, SERVICE_LABEL, slice),
             watch(&client, namespace, VERSION_LABEL, pod),
         ]);
+        watched.resize(watches.len(), namespace.to_owned());
     }
-    let count = watches.len();
     let numbered =
         watches.into_iter().enumerate().map(|(watch, steps)| steps.map(move |step| Event { watch, step }));
-    Ok((count, stream::select_all(numbered).boxed()))
+    Ok((watched, stream::select_all(numbered).boxed()))
 }
 
 fn watch<K>(
@@ -100,7 +100,7 @@ where
                         "cannot watch Kubernetes; its instances stay as they are"
                     );
                 }
-                None
+                Some(Step::Fails)
             }
         })
     });

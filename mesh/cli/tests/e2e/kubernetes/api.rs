@@ -112,8 +112,9 @@ impl Api {
         state.watches.drain(..).for_each(|(_, watch)| _ = watch.send(event.clone()));
     }
 
-    pub fn forbid(&self, kind: Option<&'static str>) {
-        self.state.lock().unwrap().forbidden = kind;
+    /// Refuses a kind, or a namespace.
+    pub fn forbid(&self, scope: Option<&'static str>) {
+        self.state.lock().unwrap().forbidden = scope;
     }
 }
 
@@ -133,7 +134,7 @@ async fn answer(
     let (rest, kind) = head.uri.path().rsplit_once('/').unwrap();
     let scope = [kind, rest.split_once("/namespaces/").unwrap_or_default().1].map(String::from);
     let (query, mut state) = (head.uri.query().unwrap_or_default(), state.lock().unwrap());
-    if state.forbidden == Some(kind) {
+    if scope.iter().any(|part| state.forbidden == Some(part)) {
         return whole(403, failure(403, "Forbidden"));
     }
     if head.method == Method::POST {

@@ -139,6 +139,24 @@ async fn instances_outlast_an_api_that_refuses_and_go_when_kubernetes_is_turned_
 }
 
 #[tokio::test]
+async fn a_namespace_that_cannot_be_listed_keeps_its_instances_and_holds_up_no_other() {
+    let api = Api::start().await;
+    api.with_one_pod("shop");
+    let mut weft = api.weft("kubernetes: {enabled: true, namespaces: [shop, other]}").await;
+    resolves(&weft, &["shop/a"]).await;
+    api.forbid(Some("shop"));
+    weft.restart().await;
+    api.slice("other", json!([{"port": 9}]), json!([pod("a", json!({}))]));
+    api.put("services/other/web", json!({"metadata": {"labels": {"weft.io/service": "billing"}}}));
+    eventually("billing joins", async || weft.resolve("billing").await == ["other/a"]).await;
+    assert_eq!(weft.resolve("orders").await, ["shop/a"]);
+
+    api.delete("services/shop/web");
+    api.forbid(None);
+    resolves(&weft, &[]).await;
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL: run scripts/check servers"]
 async fn either_replica_follows_the_cluster_when_the_other_dies() {
     let (api, settings) = (Api::start().await, Postgres::create().await.settings() + EVERYWHERE);
