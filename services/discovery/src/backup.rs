@@ -57,7 +57,7 @@ impl Backup {
         };
         let store_again = move |transaction: &mut Transaction<'_, Record>| {
             for key in keys {
-                if let Some(entry) = transaction.get(&key).and_then(|record| record.entry().cloned()) {
+                if let Some(entry) = registry::entry_at(transaction, &key) {
                     registry::store(transaction, entry);
                 }
             }

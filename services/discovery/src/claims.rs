@@ -8,6 +8,7 @@ use weft_store::{Key, Transaction};
 use crate::{
     record::{CLAIMS, HOLDERS, Record, instance_group},
     registry::{MAX_RECORDS, Registry},
+    validate::is_grpc_name,
 };
 
 const MAX_NAMES: usize = 1000;
@@ -20,7 +21,7 @@ impl Registry {
         names: BTreeSet<String>,
         release_others: bool,
     ) -> Result<BTreeMap<String, String>, Error> {
-        if let Some(name) = names.iter().find(|name| !is_claimable(name)) {
+        if let Some(name) = names.iter().find(|name| !is_grpc_name(name) || is_reserved_grpc_service(name)) {
             let name: String = name.chars().take(255).collect();
             return Err(
                 ErrorKind::BadRequest.because(format!("{name:?} is not a gRPC service that can be exposed"))
@@ -54,12 +55,6 @@ impl Registry {
         };
         self.ledger.write(decide).await?
     }
-}
-
-fn is_claimable(name: &str) -> bool {
-    (1..=255).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte))
-        && !is_reserved_grpc_service(name)
 }
 
 fn held_by(transaction: &Transaction<'_, Record>, service: &str) -> BTreeSet<String> {

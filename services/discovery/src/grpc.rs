@@ -48,6 +48,11 @@ fn service_name(text: &str) -> Result<ServiceName, Error> {
     text.parse().map_err(|error| ErrorKind::BadRequest.because(format!("service: {error}")))
 }
 
+/// An empty name means all services.
+fn service_filter(text: &str) -> Result<Option<ServiceName>, Error> {
+    (!text.is_empty()).then(|| service_name(text)).transpose()
+}
+
 /// The key of an instance of a service that the caller speaks for.
 fn own_instance<T>(request: &Request<T>, service: &str, id: &str) -> Result<Key, Error> {
     let service = service_name(service)?;
@@ -64,7 +69,9 @@ impl DiscoveryService for Face {
         let RegisterRequest { instance, lease_id } = request.into_inner();
         let instance = instance.unwrap_or_default();
         // A name that does not parse is refused with the registration's other faults.
-        instance.service.parse().iter().try_for_each(|service| caller.must_speak_for(service))?;
+        if let Ok(service) = instance.service.parse() {
+            caller.must_speak_for(&service)?;
+        }
         let entry = self.registry.register(instance, lease_id, caller.address).await?;
         Ok(Response::new(RegisterResponse { instance: Some(entry.instance), lease_id: entry.lease_id }))
     }
@@ -100,16 +107,14 @@ impl DiscoveryService for Face {
 
     async fn list_instances(&self, request: Request<ListInstancesRequest>) -> Reply<ListInstancesResponse> {
         let (request, ledger) = (request.get_ref(), &self.registry.ledger);
-        let service =
-            Some(&*request.service).filter(|service| !service.is_empty()).map(service_name).transpose()?;
+        let service = service_filter(&request.service)?;
         let page = listing::instances(&ledger.read(), service.as_deref(), request);
         Ok(Response::new(ListInstancesResponse { stale: ledger.is_stale(), ..page }))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
-        let service =
-            Some(&*request.get_ref().service).filter(|service| !service.is_empty()).map(service_name);
-        Ok(Response::new(self.watches.clone().open(service.transpose()?).map(Ok).boxed()))
+        let service = service_filter(&request.get_ref().service)?;
+        Ok(Response::new(self.watches.clone().open(service).map(Ok).boxed()))
     }
 
     async fn set_out_of_service(

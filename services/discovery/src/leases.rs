@@ -10,7 +10,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use sqlx::AnyConnection;
+use sqlx::{Any, AnyConnection, any::AnyArguments, query::Query};
 use tokio::{
     sync::watch,
     time::{self, Instant, MissedTickBehavior},
@@ -37,8 +37,10 @@ const FORGOTTEN_MS: i64 = MISSING_MS + 1000;
 /// When renewals have not reached the database for this long, callers should try another replica.
 const UNFLUSHED_LIMIT: Duration = Duration::from_secs(1);
 
-/// A service, an id and a lease id.
-type Lease = (String, String, String);
+/// `SERVICE LEASE_ID ID`, of which only the last can have spaces. One text, since every renewal makes one.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Lease(Box<str>);
+
 /// Leases with their lengths in milliseconds.
 type Batch = HashMap<Lease, i64>;
 
@@ -59,9 +61,28 @@ struct Pending {
     flushing_since: Option<Instant>,
 }
 
-fn row(entry: &Entry) -> Option<(Lease, i64)> {
-    let lease = (entry.instance.service.clone(), entry.instance.id.clone(), entry.lease_id.clone());
-    (!entry.is_from_kubernetes()).then_some((lease, entry.lease().as_millis() as i64))
+impl Lease {
+    fn new(service: &str, id: &str, lease_id: &str) -> Self {
+        Self([service, lease_id, id].join(" ").into())
+    }
+
+    /// The service, the id and the lease id.
+    fn columns(&self) -> [&str; 3] {
+        let (service, rest) = self.0.split_once(' ').unwrap_or_default();
+        let (lease_id, id) = rest.split_once(' ').unwrap_or_default();
+        [service, id, lease_id]
+    }
+
+    fn bind<'q>(&self, query: Query<'q, Any, AnyArguments>) -> Query<'q, Any, AnyArguments> {
+        self.columns().into_iter().fold(query, |query, column| query.bind(column.to_owned()))
+    }
+}
+
+/// With its length. An instance from Kubernetes has none.
+fn lease_of(entry: &Entry) -> Option<(Lease, i64)> {
+    let Entry { instance, lease_id, .. } = entry;
+    (!entry.is_from_kubernetes())
+        .then(|| (Lease::new(&instance.service, &instance.id, lease_id), entry.lease().as_millis() as i64))
 }
 
 impl Leases {
@@ -77,7 +98,7 @@ impl Leases {
 
     /// Notes a renewal for the next tick.
     pub(crate) fn renew(&self, entry: &Entry) -> Result<(), Error> {
-        self.pending.lock().renewed.extend(row(entry));
+        self.pending.lock().renewed.extend(lease_of(entry));
         if self.is_behind(UNFLUSHED_LIMIT) {
             return Err(ErrorKind::StoreFailed.because("renewals are not reaching the database"));
         }
@@ -105,34 +126,32 @@ impl Leases {
             pending.flushing_since.get_or_insert_with(Instant::now);
             std::mem::take(&mut pending.renewed)
         };
-        let (shared, mut first_renewals, mut seen) = (self.database.is_postgres(), Vec::new(), seen.clone());
+        let (shared, mut first_renewals, mut seen) =
+            (self.database.is_postgres(), Vec::new(), Vec::from_iter(seen));
         if !shared {
             let ends = self.ends.lock();
-            first_renewals.extend(renewed.keys().filter(|lease| !ends.contains_key(lease)).cloned());
-            seen.retain(|lease, _| !ends.contains_key(lease) && !renewed.contains_key(lease));
+            first_renewals.extend(renewed.keys().filter(|lease| !ends.contains_key(lease)));
+            seen.retain(|(lease, _)| !ends.contains_key(lease) && !renewed.contains_key(lease));
         }
         let work = async |connection: &mut AnyConnection| {
             let clock = self.advance_clock(connection).await?;
             if shared {
                 let renew = "INSERT INTO discovery_leases VALUES {rows}
                     ON CONFLICT (service, id, lease_id) DO UPDATE SET expires = excluded.expires";
-                start(connection, renew, &renewed, clock).await?;
+                start(connection, renew, &Vec::from_iter(&renewed), clock).await?;
             }
             let delete = "DELETE FROM discovery_leases WHERE (service, id, lease_id) IN (SELECT * FROM (VALUES {rows}))";
-            for_rows(connection, delete, 3, &first_renewals, |query, (service, id, lease_id)| {
-                query.bind(service.clone()).bind(id.clone()).bind(lease_id.clone())
-            })
-            .await?;
+            for_rows(connection, delete, 3, &first_renewals, |query, lease| lease.bind(query)).await?;
             // For registrations whose replica died before its next tick.
-            start(
-                connection,
-                "INSERT INTO discovery_leases VALUES {rows} ON CONFLICT DO NOTHING",
-                &seen,
-                clock,
-            )
-            .await?;
+            let add = "INSERT INTO discovery_leases VALUES {rows} ON CONFLICT DO NOTHING";
+            start(connection, add, &seen, clock).await?;
             let expired = "SELECT service, id, lease_id FROM discovery_leases WHERE expires < $1";
-            Ok((clock, sqlx::query_as(expired).bind(clock).fetch_all(connection).await?))
+            let expired: Vec<(String, String, String)> =
+                sqlx::query_as(expired).bind(clock).fetch_all(connection).await?;
+            Ok((
+                clock,
+                expired.iter().map(|(service, id, lease_id)| Lease::new(service, id, lease_id)).collect(),
+            ))
         };
         let (clock, mut expired): (i64, Vec<Lease>) = match self.database.transact(work).await {
             Ok(found) => found,
@@ -195,19 +214,16 @@ impl Leases {
 async fn start(
     connection: &mut AnyConnection,
     sql: &str,
-    leases: &Batch,
+    leases: &[(&Lease, &i64)],
     clock: i64,
 ) -> Result<(), StoreError> {
-    let rows: Vec<_> = leases.iter().map(|(lease, length)| (lease.clone(), clock + length)).collect();
-    for_rows(connection, sql, 4, &rows, |query, ((service, id, lease_id), expires)| {
-        query.bind(service.clone()).bind(id.clone()).bind(lease_id.clone()).bind(*expires)
-    })
-    .await
+    for_rows(connection, sql, 4, leases, |query, &(lease, length)| lease.bind(query).bind(clock + length))
+        .await
 }
 
 pub(crate) async fn run(registry: Arc<Registry>) {
     let mut feed = registry.ledger.feed();
-    let everything = || record::entries(&registry.ledger.read()).filter_map(row).collect::<Batch>();
+    let everything = || record::entries(&registry.ledger.read()).filter_map(lease_of).collect::<Batch>();
     let mut seen = everything();
     let mut ticks = time::interval_at(Instant::now() + TICK, TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -224,7 +240,10 @@ pub(crate) async fn run(registry: Arc<Registry>) {
                 }
             }
             update = feed.next() => match update {
-                Some(update) => seen.extend(update.changes.iter().filter_map(|(_, value)| value.as_ref()?.entry()).filter_map(row)),
+                Some(update) => {
+                    let entries = update.changes.iter().filter_map(|(_, record)| record.as_ref()?.entry());
+                    seen.extend(entries.filter_map(lease_of));
+                }
                 None => seen = everything(),
             },
         }
@@ -236,7 +255,10 @@ async fn tick(registry: &Registry, seen: &Batch) -> Result<(), Box<dyn std::erro
     if expired.is_empty() {
         return Ok(());
     }
-    let expired = expired.into_iter().map(|(service, id, lease_id)| (instance_key(&service, &id), lease_id));
+    let expired = expired
+        .iter()
+        .map(Lease::columns)
+        .map(|[service, id, lease_id]| (instance_key(service, id), lease_id.to_owned()));
     for key in registry.remove(expired.collect()).await? {
         registry.leases.expired.inc();
         let service = key.group.trim_start_matches(record::INSTANCES);

@@ -12,9 +12,11 @@ use crate::{
     eureka::mapping::following_tls,
     record::{FORCED, POLICIES, Record},
     registry::Registry,
+    validate::is_grpc_name,
 };
 
 const MAX_FORCED_PER_SERVICE: usize = 100;
+const HTTP_METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 /// Those of a record's forced breakers that have not lapsed.
 pub(crate) fn still_forced(record: &Record) -> impl Iterator<Item = &ForcedBreaker> {
@@ -87,15 +89,11 @@ impl Registry {
 
 /// Spells a method as calls do. grpcurl leaves the first slash out, so people will.
 fn method_name(given: &str) -> Result<String, Error> {
-    let is_name = |name: &str| {
-        (1..=255).contains(&name.len())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte))
-    };
     match given.trim_start_matches('/').split_once('/') {
-        Some((service, method)) if is_name(service) && is_name(method) => Ok(format!("/{service}/{method}")),
-        None if ["", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
-            .contains(&&*given.to_ascii_uppercase()) =>
-        {
+        Some((service, method)) if is_grpc_name(service) && is_grpc_name(method) => {
+            Ok(format!("/{service}/{method}"))
+        }
+        None if given.is_empty() || HTTP_METHODS.iter().any(|method| method.eq_ignore_ascii_case(given)) => {
             Ok(given.to_ascii_uppercase())
         }
         _ => Err(ErrorKind::BadRequest.because("method: such as /shop.Orders/Get, or GET for plain HTTP")),

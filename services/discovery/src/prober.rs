@@ -62,7 +62,10 @@ impl Prober {
             running.lease_id == entry.lease_id && running.is_checked_like(&entry.instance)
         };
         if !self.running.get(key).is_some_and(is_current) {
-            let entry = Arc::new(entry.clone());
+            // The copy lives as long as the instance, and metadata can be most of it.
+            let mut entry = entry.clone();
+            entry.instance.metadata.clear();
+            let entry = Arc::new(entry);
             let task =
                 tokio::spawn(keep_checking(self.registry.clone(), self.transport.clone(), entry.clone()));
             self.running.insert(key.clone(), (entry, AbortOnDropHandle::new(task)));

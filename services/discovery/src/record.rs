@@ -72,6 +72,10 @@ impl Record {
         Self { text, ..Self::default() }
     }
 
+    pub(crate) fn of_entry(entry: Entry, stamp: Option<Stamp>) -> Self {
+        Self { entry: Some(Box::new(entry)), stamp, ..Self::default() }
+    }
+
     pub(crate) fn entry(&self) -> Option<&Entry> {
         self.entry.as_deref()
     }

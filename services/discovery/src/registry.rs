@@ -44,13 +44,7 @@ impl Registry {
     }
 
     pub(crate) async fn renew(&self, key: Key, lease_id: &str) -> Result<(), Error> {
-        let holds = |record: &Arc<Record>| record.entry().is_some_and(|entry| entry.lease_id == lease_id);
-        let known = self.ledger.read().get(&key).cloned().filter(holds);
-        let record = match known {
-            Some(record) => Some(record),
-            // Another replica may have taken the registration a moment ago.
-            None => self.ledger.write(move |transaction| transaction.get(&key)).await?,
-        };
+        let record = self.look_up(key, |entry| entry.lease_id == lease_id).await?;
         match record.as_deref().and_then(Record::entry) {
             Some(entry) if entry.lease_id == lease_id => self.leases.renew(entry),
             Some(_) => Err(ErrorKind::LeaseReplaced.because("a newer registration holds this instance's id")),
@@ -58,14 +52,30 @@ impl Registry {
         }
     }
 
+    /// Asks the database unless this replica's copy `suits`: another may have taken a change a moment ago.
+    pub(crate) async fn look_up(
+        &self,
+        key: Key,
+        suits: impl Fn(&Entry) -> bool,
+    ) -> Result<Option<Arc<Record>>, Error> {
+        let known = self.ledger.read().get(&key).filter(|record| record.entry().is_some_and(suits)).cloned();
+        match known {
+            Some(record) => Ok(Some(record)),
+            None => Ok(self.ledger.write(move |transaction| transaction.get(&key)).await?),
+        }
+    }
+
     /// Ends these registrations, each only if its lease still holds the id. Gives the ones that it ended.
     pub(crate) async fn remove(&self, leases: Vec<(Key, String)>) -> Result<Vec<Key>, Error> {
         let remove = move |transaction: &mut Transaction<'_, Record>| {
-            let held = leases.into_iter().filter(|(key, lease_id)| {
-                let entry = entry_at(transaction, key).filter(|entry| entry.lease_id == *lease_id);
-                entry.map(|entry| discard(transaction, entry)).is_some()
-            });
-            held.map(|(key, _)| key).collect()
+            let mut ended = Vec::new();
+            for (key, lease_id) in leases {
+                if let Some(entry) = entry_at(transaction, &key).filter(|entry| entry.lease_id == lease_id) {
+                    discard(transaction, entry);
+                    ended.push(key);
+                }
+            }
+            ended
         };
         Ok(self.ledger.write(remove).await?)
     }
@@ -112,7 +122,9 @@ impl Registry {
                 Some(reason) => transaction.put(key, Record::of_text(reason)),
                 None => drop(transaction.delete(key)),
             }
-            entry.into_iter().for_each(|entry| drop(store(transaction, entry)));
+            if let Some(entry) = entry {
+                store(transaction, entry);
+            }
             Ok(())
         };
         self.ledger.write(decide).await?
@@ -181,8 +193,7 @@ pub(crate) fn store(transaction: &mut Transaction<'_, Record>, mut entry: Entry)
         };
     if transaction.get(&entry.key()).is_none_or(|stored| stored.entry() != Some(&entry)) {
         let stamp = history::note_change(transaction, &entry);
-        transaction
-            .put(entry.key(), Record { entry: Some(Box::new(entry.clone())), stamp, ..Record::default() });
+        transaction.put(entry.key(), Record::of_entry(entry.clone(), stamp));
     }
     entry
 }

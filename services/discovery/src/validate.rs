@@ -53,6 +53,12 @@ pub(crate) fn service(name: &str) -> Result<ServiceName, String> {
     Ok(service)
 }
 
+/// Whether it can name a gRPC service or method.
+pub(crate) fn is_grpc_name(name: &str) -> bool {
+    (1..=255).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte))
+}
+
 /// Makes `address`, `host` and `ports` agree.
 fn locate(instance: &mut Instance, caller: IpAddr) -> Result<(), String> {
     let given = Some(&instance.address)

@@ -108,9 +108,9 @@ impl Watches {
             let mut by_watch: BTreeMap<Option<&str>, Vec<Row>> = BTreeMap::new();
             for row in &update.changes {
                 if let Some(service) = service_of(&row.0) {
-                    [None, Some(service)]
-                        .into_iter()
-                        .for_each(|watch| by_watch.entry(watch).or_default().push(row.clone()));
+                    for watch in [None, Some(service)] {
+                        by_watch.entry(watch).or_default().push(row.clone());
+                    }
                 }
             }
             let epoch = self.ledger.read().epoch.clone();

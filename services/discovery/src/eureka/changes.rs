@@ -2,10 +2,10 @@
 //!
 //! They carry no lease id, so they renew, remove and edit only what a Eureka client registered.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::SystemTime};
+use std::{collections::BTreeMap, net::IpAddr, time::SystemTime};
 
 use weft_proto::{Error, ErrorKind};
-use weft_store::{Key, Transaction};
+use weft_store::Transaction;
 
 use super::{
     mapping,
@@ -74,7 +74,7 @@ pub(super) async fn renew(
     let is_current = |entry: &Entry| {
         entry.eureka.as_ref().is_some_and(|stored| dirty_time.is_none_or(|time| time <= stored.dirty_time))
     };
-    let record = look_up(registry, instance_key(service, id), is_current).await?;
+    let record = registry.look_up(instance_key(service, id), is_current).await?;
     match record.as_deref().and_then(Record::entry).filter(|entry| is_current(entry)) {
         Some(entry) => registry.leases.renew(entry).map(|()| true),
         None => Ok(false),
@@ -105,7 +105,7 @@ pub(super) async fn add_metadata(
     };
     let key = instance_key(service, id);
     // Metadata can name a port, and checking an address cannot wait inside a write.
-    let record = look_up(registry, key.clone(), |entry| entry.eureka.is_some()).await?;
+    let record = registry.look_up(key.clone(), |entry| entry.eureka.is_some()).await?;
     let draft = edit(record.and_then(|record| record.entry().cloned()))?;
     validate::addresses(&draft.instance, &registry.options.guard).await.map_err(refused)?;
     let write = move |transaction: &mut Transaction<'_, Record>| {
@@ -152,19 +152,6 @@ pub(super) async fn set_status(
         Ok(())
     };
     registry.ledger.write(decide).await?
-}
-
-/// Asks the database unless this replica's copy `suits`: another may have taken a change a moment ago.
-async fn look_up(
-    registry: &Registry,
-    key: Key,
-    suits: impl Fn(&Entry) -> bool,
-) -> Result<Option<Arc<Record>>, Error> {
-    let known = registry.ledger.read().get(&key).filter(|record| record.entry().is_some_and(suits)).cloned();
-    match known {
-        Some(record) => Ok(Some(record)),
-        None => Ok(registry.ledger.write(move |transaction| transaction.get(&key)).await?),
-    }
 }
 
 fn override_record(status: Status, is_own: bool) -> Record {

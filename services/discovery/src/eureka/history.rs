@@ -75,7 +75,7 @@ pub(crate) fn note_change(transaction: &mut Transaction<'_, Record>, entry: &Ent
 /// Puts an entry in the delta, because something outside it has changed how it is shown.
 pub(super) fn touch(transaction: &mut Transaction<'_, Record>, entry: Entry) {
     if let stamp @ Some(_) = note_change(transaction, &entry) {
-        transaction.put(entry.key(), Record { entry: Some(Box::new(entry)), stamp, ..Record::default() });
+        transaction.put(entry.key(), Record::of_entry(entry, stamp));
     }
 }
 

@@ -60,7 +60,9 @@ pub(super) fn select(view: &View<Record>, selection: &Selection) -> List {
     for service in services {
         let wanted = view.group(&instance_group(service), "").map(|(_, record)| record).filter(is_wanted);
         let counted = wanted.inspect(|record| {
-            record.entry().into_iter().for_each(|entry| counts[shown::status(entry) as usize] += 1);
+            if let Some(entry) = record.entry() {
+                counts[shown::status(entry) as usize] += 1;
+            }
         });
         let records = match selection {
             Selection::Delta => changes(view, service, counted, period),
