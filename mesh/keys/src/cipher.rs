@@ -31,6 +31,13 @@ fn context(application: &str) -> Vec<u8> {
     format!("config {FORMAT}{application}").into_bytes()
 }
 
+/// Reads `KEY:APPLICATION:BASE64URL`.
+fn split(text: &str) -> Option<(&str, &str, Vec<u8>)> {
+    let (key, rest) = text.split_once(':').filter(|(key, _)| hex::decode(key).is_ok())?;
+    let (application, sealed) = rest.split_once(':')?;
+    Some((key, application, URL_SAFE_NO_PAD.decode(sealed).ok()?))
+}
+
 impl Cipher {
     /// Encrypts a value for one application, whose name has no colon.
     pub fn encrypt(&self, application: &str, plaintext: &str) -> Result<String, KeyError> {
@@ -42,18 +49,13 @@ impl Cipher {
     /// Decrypts a value, whoever it is bound to. The prefix may be left out.
     pub fn decrypt(&self, value: &str) -> Result<Decrypted, KeyError> {
         let value = value.trim().trim_start_matches(PREFIX);
-        let (bytes, application) =
-            match value.strip_prefix(FORMAT).map(|rest| Vec::from_iter(rest.splitn(3, ':'))) {
-                None => (spring::decrypt(self.spring.as_ref(), value)?, None),
-                Some(parts) => {
-                    let [key, application, sealed] = parts[..] else { return Err(KeyError::Malformed) };
-                    if hex::decode(key).is_err() {
-                        return Err(KeyError::Malformed);
-                    }
-                    let sealed = URL_SAFE_NO_PAD.decode(sealed).map_err(|_| KeyError::Malformed)?;
-                    (self.ring.open(key, &context(application), &sealed)?, Some(application.to_owned()))
-                }
-            };
+        let (bytes, application) = match value.strip_prefix(FORMAT) {
+            None => (spring::decrypt(self.spring.as_ref(), value)?, None),
+            Some(rest) => {
+                let (key, application, sealed) = split(rest).ok_or(KeyError::Malformed)?;
+                (self.ring.open(key, &context(application), &sealed)?, Some(application.to_owned()))
+            }
+        };
         Ok(Decrypted { plaintext: String::from_utf8(bytes).map_err(|_| KeyError::Mismatch)?, application })
     }
 

@@ -23,11 +23,8 @@ pub struct Database {
 
 impl Database {
     pub(crate) async fn sqlite(file: &Path) -> Result<Self, StoreError> {
-        // sqlx leaves `%` as it is in the URL, and then reads it as an escape.
-        let file = file.to_string_lossy().replace('%', "%25");
-        let url = SqliteConnectOptions::new().filename(file).create_if_missing(true).to_url_lossy();
         // SQLite has one writer. A second connection would only wait for the first in a sleep loop.
-        let pool = connect(1, url.as_str(), &[SQLITE_SETUP]).await?;
+        let pool = connect(1, &sqlite_url(file, true), &[SQLITE_SETUP]).await?;
         Ok(Self { pool, postgres_url: None })
     }
 
@@ -109,6 +106,12 @@ impl Database {
             time::sleep(Duration::from_secs(1)).await;
         }
     }
+}
+
+pub(crate) fn sqlite_url(file: &Path, create_if_missing: bool) -> String {
+    // sqlx leaves `%` as it is in the URL, and then reads it as an escape.
+    let file = file.to_string_lossy().replace('%', "%25");
+    SqliteConnectOptions::new().filename(file).create_if_missing(create_if_missing).to_url_lossy().into()
 }
 
 async fn connect(

@@ -91,7 +91,9 @@ impl<C: Connection> Pool<C> {
         match time::timeout(limit, work(connection)).await {
             Ok(result) => result.inspect(|_| loan.0 = None),
             Err(_) => {
-                loan.0.take().into_iter().for_each(discard);
+                if let Some(connection) = loan.0.take() {
+                    discard(connection);
+                }
                 Err(StoreError::TimedOut)
             }
         }
@@ -114,7 +116,9 @@ impl<C: Connection> Clone for Pool<C> {
 }
 
 fn discard<C: Connection>(connection: Object<Dialer<C>>) {
-    Object::pool(&connection).inspect(|pool| pool.manager().note_loss());
+    if let Some(pool) = Object::pool(&connection) {
+        pool.manager().note_loss();
+    }
     drop(Object::take(connection));
 }
 

@@ -62,12 +62,12 @@ impl<V> Feed<V> {
 
     /// Every update that has come, or nothing if some were missed: then read the whole view again.
     pub fn drain(&mut self) -> Option<Vec<Arc<Update<V>>>> {
-        let mut updates = Some(Vec::new());
+        let (mut updates, mut is_whole) = (Vec::new(), true);
         loop {
             match self.0.try_recv() {
-                Ok(Some(update)) => updates.iter_mut().for_each(|updates| updates.push(update.clone())),
-                Ok(None) | Err(broadcast::error::TryRecvError::Lagged(_)) => updates = None,
-                Err(_) => return updates,
+                Ok(Some(update)) => updates.push(update),
+                Ok(None) | Err(broadcast::error::TryRecvError::Lagged(_)) => is_whole = false,
+                Err(_) => return is_whole.then_some(updates),
             }
         }
     }

@@ -9,14 +9,12 @@ mod snapshot;
 use std::time::Duration;
 
 use prost::Message;
-use sqlx::{
-    AnyConnection, AssertSqlSafe, ConnectOptions, any::AnyConnectOptions, sqlite::SqliteConnectOptions,
-};
+use sqlx::{AnyConnection, AssertSqlSafe, ConnectOptions, any::AnyConnectOptions};
 use tokio::time;
 use weft_proto::{Error, backup::Count};
 
 pub use self::{replacement::Replacement, snapshot::Snapshot};
-use crate::{Location, Store, StoreError};
+use crate::{Location, Store, StoreError, database::sqlite_url};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const SQLITE_SETUP: &str = "PRAGMA synchronous = FULL; PRAGMA busy_timeout = 30000";
@@ -71,11 +69,7 @@ impl Tables {
     pub fn new(store: &Store, service: &'static str, names: &'static [&'static str]) -> Self {
         let (url, is_postgres) = match store.location(service) {
             Location::Postgres(url) => (url.to_owned(), true),
-            Location::Sqlite(file) => {
-                // sqlx leaves `%` as it is in the URL, and then reads it as an escape.
-                let file = file.to_string_lossy().replace('%', "%25");
-                (SqliteConnectOptions::new().filename(file).to_url_lossy().into(), false)
-            }
+            Location::Sqlite(file) => (sqlite_url(&file, false), false),
         };
         Self { url, is_postgres, service, ledger: None, kept: &[], names, counted: &[] }
     }
