@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::time;
-use weft_proto::{Error, ErrorKind, admin::TokenKind};
+use weft_proto::{Error, ErrorKind, ServiceName, admin::TokenKind};
 use weft_server::control::{Caller, KnownServices};
 
 use crate::{
@@ -42,13 +42,18 @@ pub(crate) struct Rights<'a> {
     pub(crate) service: &'a str,
 }
 
+/// The application whose config the caller has a right to. An admin has none, and reads all.
+pub(crate) fn own_application(caller: &Caller) -> Option<ServiceName> {
+    let identity = caller.identity.as_ref()?;
+    match identity.kind {
+        TokenKind::Gateway => GATEWAY_APPLICATION.parse().ok(),
+        _ => identity.service.clone(),
+    }
+}
+
 impl Asked {
     pub(crate) fn by(caller: &Caller, application: String, profiles: String, label: String) -> Self {
-        let reader = caller.identity.as_ref().and_then(|identity| match identity.kind {
-            TokenKind::Gateway => GATEWAY_APPLICATION.parse().ok(),
-            _ => identity.service.clone(),
-        });
-        Self { application, profiles, label, reader }
+        Self { application, profiles, label, reader: own_application(caller) }
     }
 }
 

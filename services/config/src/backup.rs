@@ -54,7 +54,7 @@ impl Role for Backup {
 
     async fn import(&self, batches: Batches, _: &Caller) -> Result<ImportResponse, Error> {
         self.tables.replace(batches).await?.commit().await?;
-        self.records.0.catch_up().await?;
+        self.records.ledger.catch_up().await?;
         Ok(ImportResponse::default())
     }
 }

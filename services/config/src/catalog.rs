@@ -43,11 +43,11 @@ pub(crate) struct Choice {
 
 impl Catalog {
     pub(crate) fn stamp(&self) -> Stamp {
-        [self.changes.count(), self.owners.records.0.read().revision, self.owners.with_tokens.revision()]
+        [self.changes.count(), self.owners.records.ledger.read().revision, self.owners.with_tokens.revision()]
     }
 
     pub(crate) fn is_stale(&self) -> bool {
-        self.owners.records.0.is_stale()
+        self.owners.records.ledger.is_stale()
     }
 
     pub(crate) async fn read(&self, read: &Read) -> Result<Arc<Reply>, Error> {
@@ -104,7 +104,9 @@ impl Catalog {
         proposed: Option<&Pin>,
     ) -> Result<(Query, Vec<Layer>, String), Error> {
         let query = asked.check()?;
-        self.rights(asked).map(|rights| rights.check(&query)).transpose()?;
+        if let Some(rights) = self.rights(asked) {
+            rights.check(&query)?;
+        }
         let last_label = || query.labels.last().cloned().unwrap_or_default();
         let mut layers =
             Vec::from_iter(self.directory.as_ref().map(|directory| directory.layer(last_label())));

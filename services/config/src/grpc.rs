@@ -8,7 +8,7 @@ use weft_proto::{
     Encoded, Error, ErrorKind, Search,
     admin::TokenKind,
     config::{encoded::config_service_server::ConfigService, *},
-    page,
+    page, parse_page_token,
 };
 use weft_server::control::{Access, Caller};
 
@@ -62,9 +62,8 @@ fn open<T>(request: Request<T>) -> Result<(Caller, T), Error> {
 }
 
 /// A page token that is a number.
-fn position<T: std::str::FromStr>(token: &str) -> Result<Option<T>, Error> {
-    let number = Some(token).filter(|token| !token.is_empty()).map(str::parse).transpose();
-    number.map_err(|_| ErrorKind::BadRequest.because("page_token: this is not from the page before"))
+fn position(token: &str) -> Result<Option<u32>, Error> {
+    parse_page_token(token, |token| token.parse().ok())
 }
 
 impl Face {
@@ -167,7 +166,7 @@ impl ConfigService for Face {
             .catalog
             .owners
             .records
-            .0
+            .ledger
             .read()
             .group(PINS, "")
             .filter_map(|(_, record)| record.pin.clone())
@@ -225,7 +224,7 @@ impl ConfigService for Face {
 
     async fn list_documents(&self, request: Request<ListDocumentsRequest>) -> Reply<ListDocumentsResponse> {
         let ListDocumentsRequest { page_size, page_token } = request.into_inner();
-        let view = self.catalog.owners.records.0.read();
+        let view = self.catalog.owners.records.ledger.read();
         let all = view.group(DOCUMENTS, &page_token).filter_map(|(_, record)| record.document.clone());
         let (documents, next_page_token) =
             page(all.filter(|document| !document.deleted), page_size, |document| &document.name);
@@ -267,8 +266,7 @@ impl ConfigService for Face {
     async fn list_commits(&self, request: Request<ListCommitsRequest>) -> Reply<ListCommitsResponse> {
         let ListCommitsRequest { application, label, page_size, page_token } = request.into_inner();
         let of = Rights { owners: &self.catalog.owners, service: &query::application(&application)? };
-        let (skip, size) =
-            (position::<u32>(&page_token)?.unwrap_or(0) as usize, weft_proto::page_size(page_size));
+        let (skip, size) = (position(&page_token)?.unwrap_or(0) as usize, weft_proto::page_size(page_size));
         let (commits, has_more) = self.git()?.history(&of, &query::label(&label)?, skip, size).await?;
         let next_page_token = if has_more { (skip + size).to_string() } else { String::new() };
         Ok(Response::new(ListCommitsResponse { commits, next_page_token }))

@@ -77,6 +77,15 @@ pub struct Surroundings {
     pub guard: AddressGuard,
 }
 
+impl Surroundings {
+    /// What is not served, even if it lies in the config directory.
+    fn private_files(&self, settings: &Settings) -> Vec<PathBuf> {
+        let ssh_key = settings.git.as_ref().and_then(|git| git.ssh_key.as_ref());
+        let always = [&self.data, &self.settings_file].into_iter();
+        always.chain(&self.keys).chain(ssh_key).chain(&self.tls_keys).cloned().collect()
+    }
+}
+
 /// Why the service cannot start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -118,27 +127,16 @@ impl Config {
         metrics: &mut Registry,
     ) -> Result<Self, StartError> {
         let database = store.open("config", MIGRATIONS).await?;
-        let records = Arc::new(Records(Ledger::open(database.clone(), "config").await?));
+        let records = Arc::new(Records { ledger: Ledger::open(database.clone(), "config").await? });
         let backup = Backup::new(store, records.clone());
         let (changes, mut tasks) = (Changes::default(), JoinSet::new());
         let secrets = Secrets::open(around.keys.clone(), settings.spring_key(), changes.clone())
             .map_err(StartError::Keys)?;
         let (mut directory, mut git) = (None, None);
         if let Some(path) = settings.directory.clone() {
-            let ssh_key = settings.git.as_ref().and_then(|git| git.ssh_key.clone());
-            let private = [Some(around.data.clone()), around.keys, ssh_key, Some(around.settings_file)]
-                .into_iter()
-                .flatten()
-                .chain(around.tls_keys)
-                .collect();
-            let (source, task) = Directory::open(
-                path,
-                private,
-                settings.search_paths.clone(),
-                database.clone(),
-                changes.clone(),
-            )
-            .await?;
+            let (private, search) = (around.private_files(settings), settings.search_paths.clone());
+            let (source, task) =
+                Directory::open(path, private, search, database.clone(), changes.clone()).await?;
             tasks.spawn(task);
             directory = Some(source);
         }
@@ -147,7 +145,7 @@ impl Config {
             tasks.spawn(task);
             git = Some(source);
         }
-        let mut feed = records.0.feed();
+        let mut feed = records.ledger.feed();
         let published = Published::new(records.clone(), database.clone());
         let owners = Owners {
             settings: Arc::new(settings.clone()),

@@ -25,20 +25,23 @@ pub(crate) struct Record {
     pub(crate) pin: Option<Pin>,
 }
 
-pub(crate) struct Records(pub(crate) Ledger<Record>);
+pub(crate) struct Records {
+    pub(crate) ledger: Ledger<Record>,
+}
 
 impl Records {
     pub(crate) fn was_registered(&self, service: &str) -> bool {
-        self.0.read().get(&Key::new(REGISTERED, service)).is_some()
+        self.ledger.read().get(&Key::new(REGISTERED, service)).is_some()
     }
 
     /// Adds a name to a group, unless that has `limit` of them. It says whether the database took it.
     pub(crate) async fn remember(&self, group: &'static str, name: String, limit: usize) -> bool {
         let key = Key::new(group, name);
         let is_settled = {
-            let view = self.0.read();
+            let view = self.ledger.read();
             view.get(&key).is_some() || view.count(group) >= limit
         };
-        is_settled || self.0.write(move |transaction| transaction.put(key, Record::default())).await.is_ok()
+        is_settled
+            || self.ledger.write(move |transaction| transaction.put(key, Record::default())).await.is_ok()
     }
 }

@@ -1,5 +1,7 @@
 //! The shapes in which config is served.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use prost::Message;
 use weft_client::config::Values;
@@ -63,8 +65,32 @@ pub(crate) fn decrypted<'a>(
     cipher: Option<&Cipher>,
 ) -> Result<Values<'a>, Error> {
     let mut values = merged.values();
-    cipher.map(|cipher| values.decrypt(cipher, &choice.query.applications)).transpose()?;
+    if let Some(cipher) = cipher {
+        values.decrypt(cipher, &choice.query.applications)?;
+    }
     Ok(values)
+}
+
+fn hide_secrets<'a>(merged: &Merged<'a>, values: &mut Values<'a>) {
+    for ((_, property), value) in merged.0.iter().zip(values.0.values_mut()) {
+        value.text = hidden::shown(&property.key, &property.text, property.kind);
+        value.is_secret = value.text != *property.text;
+    }
+}
+
+fn origins(merged: &Merged<'_>, values: &Values<'_>, choice: &Choice) -> BTreeMap<String, Origin> {
+    let each = merged.0.iter().zip(values.0.values()).map(|((from, property), value)| {
+        let origin = Origin {
+            source: from.source.into(),
+            file: from.file.path.to_string(),
+            line: property.line,
+            kind: property.kind.into(),
+            secret: value.is_secret,
+            rank: choice.documents.element_offset(from).unwrap_or_default() as u32,
+        };
+        (property.key.to_string(), origin)
+    });
+    each.collect()
 }
 
 /// For every shape but a plain file.
@@ -76,26 +102,10 @@ pub(crate) fn make(read: &Read, choice: &Choice, cipher: Option<&Cipher>) -> Res
     }
     let mut body = match read.shape {
         Shape::Message { with_origins, hides_secrets } => {
-            for ((_, property), value) in merged.0.iter().zip(values.0.values_mut()).filter(|_| hides_secrets)
-            {
-                value.text = hidden::shown(&property.key, &property.text, property.kind);
-                value.is_secret = value.text != *property.text;
+            if hides_secrets {
+                hide_secrets(&merged, &mut values);
             }
-            let origins = merged.0.iter().zip(values.0.values()).filter(|_| with_origins).map(
-                |((from, property), value)| {
-                    let (source, file) = (from.source.into(), from.file.path.to_string());
-                    let origin = Origin {
-                        source,
-                        file,
-                        line: property.line,
-                        kind: property.kind.into(),
-                        secret: value.is_secret,
-                        rank: choice.documents.element_offset(from).unwrap_or_default() as u32,
-                    };
-                    (property.key.to_string(), origin)
-                },
-            );
-            let origins = origins.collect();
+            let origins = if with_origins { origins(&merged, &values, choice) } else { BTreeMap::new() };
             let properties =
                 values.0.into_iter().map(|(key, value)| (key.to_owned(), value.text.into_owned())).collect();
             GetConfigResponse {

@@ -8,10 +8,7 @@ use weft_keys::{Cipher, Decrypted, KeyError, KeyRing, SpringKey};
 use weft_proto::{Error, ErrorKind, admin::TokenKind};
 use weft_server::control::Caller;
 
-use crate::{
-    changes::Changes,
-    query::{self, Asked},
-};
+use crate::{access::own_application, changes::Changes, query};
 
 const POLL: Duration = Duration::from_secs(1);
 pub(crate) const MAX_PLAINTEXT_BYTES: usize = 256 << 10;
@@ -57,8 +54,7 @@ impl Secrets {
             return Err(ErrorKind::Forbidden.because("only an admin or a service may encrypt"));
         }
         let application = query::application(application)?;
-        let own = Asked::by(caller, String::new(), String::new(), String::new()).reader;
-        if let Some(own) = own.filter(|own| **own != application) {
+        if let Some(own) = own_application(caller).filter(|own| **own != application) {
             return Err(
                 ErrorKind::Forbidden.because(format!("the token encrypts for {own}, not for {application}"))
             );

@@ -77,20 +77,17 @@ pub(crate) fn select(
     let names: Vec<_> = [SHARED.to_owned()].into_iter().chain(own).collect();
     let folders = layer.search.folders(&query.applications, &query.profiles, &layer.label);
     let places: Vec<_> = folders.iter().flat_map(|folder| places_in(folder, &names)).collect();
-    let start = |profiles| {
-        let (chosen, seen, imported, left_out) = Default::default();
-        Selection {
-            layer,
-            names: &names,
-            rights,
-            profiles,
-            chosen,
-            seen,
-            imported,
-            left_out,
-            imports: 0,
-            values: 0,
-        }
+    let start = |profiles| Selection {
+        layer,
+        names: &names,
+        rights,
+        profiles,
+        chosen: Vec::new(),
+        seen: HashSet::default(),
+        imported: Vec::new(),
+        left_out: Vec::new(),
+        imports: 0,
+        values: 0,
     };
 
     let mut unconditional = start(None);
@@ -140,18 +137,12 @@ fn active_profiles(asked: &[String], chosen: &[Chosen]) -> Result<Vec<String>, E
             );
         }
         active.push(profile.clone());
-        if let Some(directives) =
-            directives.iter().find(|directives| directives.groups.iter().any(|(group, _)| group == profile))
-        {
-            waiting.extend(
-                directives
-                    .groups
-                    .iter()
-                    .rev()
-                    .filter(|(group, _)| group == profile)
-                    .map(|(_, member)| member),
-            );
-        }
+        // Only the strongest document that has the group counts.
+        let mut groups = directives.iter().map(|directives| {
+            let members = directives.groups.iter().filter(|(group, _)| group == profile);
+            Vec::from_iter(members.map(|(_, member)| member))
+        });
+        waiting.extend(groups.find(|members| !members.is_empty()).unwrap_or_default().into_iter().rev());
     }
     Ok(active)
 }
@@ -165,7 +156,7 @@ impl Selection<'_> {
             for place in same_folder {
                 let mut files = layer.tree.find(&place.folder, &format!("{}{suffix}", place.stem));
                 files.retain(|(_, file)| {
-                    file.format.is_some() && place.format.is_none_or(|_| place.format == file.format)
+                    file.format.is_some() && (place.format.is_none() || place.format == file.format)
                 });
                 files.retain(|(_, file)| self.may_read(file));
                 if let Some([(_, a), (_, b)]) =

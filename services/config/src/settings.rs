@@ -70,20 +70,17 @@ fn default_timeout() -> Duration {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (directory, search_paths, git, spring_key, spring_salt, shared, applications, profiles) =
-            Default::default();
-        let (decrypt, refresh_spring) = (true, false);
         Self {
-            directory,
-            search_paths,
-            git,
-            spring_key,
-            spring_salt,
-            decrypt,
-            refresh_spring,
-            shared,
-            applications,
-            profiles,
+            directory: None,
+            search_paths: SearchPaths::default(),
+            git: None,
+            spring_key: Secret::default(),
+            spring_salt: None,
+            decrypt: true,
+            refresh_spring: false,
+            shared: Names::default(),
+            applications: Names::default(),
+            profiles: Names::default(),
         }
     }
 }

@@ -79,10 +79,10 @@ impl Shelf {
 
     fn load(records: &Records) -> Self {
         let (mut shelf, all) = {
-            let view = records.0.read();
+            let view = records.ledger.read();
             let all: Vec<_> =
                 view.group(DOCUMENTS, "").map(|(name, record)| (name.to_owned(), record.clone())).collect();
-            (Self { feed: records.0.feed(), tree: Arc::default(), bytes: 0 }, all)
+            (Self { feed: records.ledger.feed(), tree: Arc::default(), bytes: 0 }, all)
         };
         all.iter().for_each(|(name, record)| shelf.set(name, Some(record)));
         shelf
@@ -135,7 +135,7 @@ impl Published {
         }
         let room = MAX_CONFIG_BYTES.saturating_sub(self.shelf.lock().bytes);
         let (document, is_new) =
-            self.records.0.write(move |transaction| store(transaction, change, room)).await??;
+            self.records.ledger.write(move |transaction| store(transaction, change, room)).await??;
         if is_new {
             let DocumentVersion { name, version, author, deleted, .. } = &document;
             tracing::info!(name, version, deleted, by = author, "published a document");

@@ -50,7 +50,7 @@ pub(super) fn remember(records: &Arc<Records>, asked: &Asked) {
         format!("{}:{}:{}", query.applications.join(","), query.profiles.join(","), query.labels.join(","));
     let owners = asked.reader.as_ref().map_or(query.applications, |service| vec![service.to_string()]);
     for owner in owners {
-        let (view, name) = (records.0.read(), format!("{owner}:{rest}"));
+        let (view, name) = (records.ledger.read(), format!("{owner}:{rest}"));
         if view.get(&Key::new(SPRING_READS, &name)).is_none()
             && reads_of(&view, &owner).count() < MAX_READS_OF_ONE
         {
@@ -139,7 +139,7 @@ impl Service {
 
     fn reads(&self) -> Vec<Read> {
         let by_name = Asked { application: self.name.to_string(), ..Asked::default() };
-        let asked = reads_of(&self.catalog.owners.records.0.read(), &self.name).chain([by_name]);
+        let asked = reads_of(&self.catalog.owners.records.ledger.read(), &self.name).chain([by_name]);
         asked
             .map(|asked| Read { asked, shape: Shape::Version, keep_encrypted: true, keep_placeholders: true })
             .collect()

@@ -54,27 +54,31 @@ impl Topics {
                     );
                 }
                 None => {
-                    let (latest, problem, basis, alive) = Default::default();
-                    let topic = Arc::new(Topic {
-                        read: read.clone(),
-                        topics: self.clone(),
-                        latest,
-                        problem,
-                        basis,
-                        alive,
-                    });
+                    let topic = self.start(read.clone());
                     open.insert(read, Arc::downgrade(&topic));
-                    tokio::spawn(follow(
-                        Arc::downgrade(&topic),
-                        topic.alive.subscribe(),
-                        self.catalog.changes.subscribe(),
-                    ));
                     topic
                 }
             }
         };
         topic.refresh().await;
         Ok(topic)
+    }
+
+    fn start(self: &Arc<Self>, read: Read) -> Arc<Topic> {
+        let topic = Arc::new(Topic {
+            read,
+            topics: self.clone(),
+            latest: watch::Sender::new(None),
+            problem: Mutex::new(None),
+            basis: tokio::sync::Mutex::new(None),
+            alive: watch::Sender::new(()),
+        });
+        tokio::spawn(follow(
+            Arc::downgrade(&topic),
+            topic.alive.subscribe(),
+            self.catalog.changes.subscribe(),
+        ));
+        topic
     }
 }
 

@@ -93,10 +93,9 @@ impl Follower {
             self.watch(&listing);
         }
         if old.as_ref().is_none_or(|old| old.files != listing.files) {
-            let (search, new, known) =
-                (self.directory.search.clone(), listing.clone(), (old.clone(), before.clone()));
-            let loading =
-                move |root: &Root| load(root, &search, &new, &known.0.unwrap_or_default(), &known.1);
+            let (search, new) = (self.directory.search.clone(), listing.clone());
+            let (old_listing, old_tree) = (old.clone().unwrap_or_default(), before.clone());
+            let loading = move |root: &Root| load(root, &search, &new, &old_listing, &old_tree);
             let Some(mut tree) = self.directory.blocking(loading).await? else {
                 self.woken.notify_one();
                 return Ok(());

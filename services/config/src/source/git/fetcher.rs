@@ -51,7 +51,9 @@ impl Git {
             let (records, key) = (self.records.clone(), Key::new(FETCHES, &self.id));
             let record = Record { content, ..Record::default() };
             // Without the database, the others find it at their next poll.
-            tokio::spawn(async move { records.0.write(|transaction| transaction.put(key, record)).await });
+            tokio::spawn(
+                async move { records.ledger.write(|transaction| transaction.put(key, record)).await },
+            );
         }
         let default = self.refs.lock().as_ref().and_then(|refs| refs.default.as_ref().map(drop));
         self.report.checked(fetched.and(reloaded).and(default.ok_or_else(|| self.no_default())));
@@ -93,7 +95,7 @@ impl Git {
 
     /// A webhook reaches one replica.
     async fn follow_replicas(&self) {
-        let (mut feed, own) = (self.records.0.feed(), Key::new(FETCHES, &self.id));
+        let (mut feed, own) = (self.records.ledger.feed(), Key::new(FETCHES, &self.id));
         loop {
             let Some(update) = feed.next().await else { continue };
             let mut news = update

@@ -221,7 +221,9 @@ impl Mirror {
     fn remove_stale_locks(&self) {
         let root = glob::Pattern::escape(&self.0.to_string_lossy());
         let patterns = ["*.lock", "refs/**/*.lock"].map(|pattern| glob::glob(&format!("{root}/{pattern}")));
-        patterns.into_iter().flatten().flatten().flatten().for_each(|lock| drop(fs::remove_file(lock)));
+        for paths in patterns.into_iter().flatten() {
+            paths.flatten().for_each(|lock| drop(fs::remove_file(lock)));
+        }
     }
 }
 

@@ -34,7 +34,7 @@ impl Git {
         let revision = self.resolve(label).await?;
         let pinned = |name: &str| match proposed {
             Some(pin) if pin.application == name && pin.label == revision.label => Some(pin.clone()),
-            _ => self.records.0.read().get(&key(name, &revision.label))?.pin.clone(),
+            _ => self.records.ledger.read().get(&key(name, &revision.label))?.pin.clone(),
         };
         let pin = applications.iter().rev().map(String::as_str).chain([SHARED]).find_map(pinned);
         let Some(Pin { commit, .. }) = pin.filter(|_| revision.is_branch) else { return Ok(revision) };
@@ -104,7 +104,7 @@ impl Git {
             has_room.then(|| transaction.put(key, record))
         };
         self.records
-            .0
+            .ledger
             .write(put)
             .await?
             .ok_or_else(|| ErrorKind::OutOfCapacity.because("there are 10,000 pins"))?;
@@ -121,7 +121,7 @@ impl Git {
         // A named branch may be gone by now.
         let branch = if label.is_empty() { self.resolve(label).await?.label } else { label.to_owned() };
         let key = key(application, &branch);
-        if !self.records.0.write(|transaction| transaction.delete(key)).await? {
+        if !self.records.ledger.write(|transaction| transaction.delete(key)).await? {
             return Err(ErrorKind::NotFound.because(format!("{application} has no pin on {branch}")));
         }
         tracing::info!(application, by = author, "removed a pin");
