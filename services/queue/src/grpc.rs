@@ -14,7 +14,7 @@ use weft_server::control::{Access, Caller};
 use weft_wire::trace::{self, TraceParent};
 
 use crate::{
-    consume,
+    consume, dispatch,
     engine::{Choice, Claim, Engine, Failed},
     job,
     name::{Receipt, TopicName, bad, job_id},
@@ -51,13 +51,13 @@ pub(crate) struct Face(pub(crate) Arc<Engine>);
 type Reply<T> = Result<Response<T>, Status>;
 
 /// Checks the topics that one caller names. A batch mostly names the same one again.
-struct Topics {
+struct TopicGuard {
     caller: Caller,
     last: Option<TopicName>,
 }
 
-fn open<T>(request: Request<T>) -> Result<(Topics, T), Error> {
-    Ok((Topics { caller: Caller::of(&request)?.clone(), last: None }, request.into_inner()))
+fn open<T>(request: Request<T>) -> Result<(TopicGuard, T), Error> {
+    Ok((TopicGuard { caller: Caller::of(&request)?.clone(), last: None }, request.into_inner()))
 }
 
 /// The `traceparent` and `tracestate` of a call.
@@ -91,13 +91,13 @@ fn choice(ids: Vec<String>, all: bool) -> Result<Choice, Error> {
 
 /// A page token is `TIME:ID`.
 fn position(token: &str) -> Result<Option<Position>, Error> {
-    let read = || token.split_once(':').and_then(|(time, id)| Some((time.parse().ok()?, id.into())));
-    (!token.is_empty())
-        .then(|| read().ok_or_else(|| bad("page_token: this is not from the page before")))
-        .transpose()
+    weft_proto::parse_page_token(token, |token| {
+        let (time, id) = token.split_once(':')?;
+        Some((time.parse().ok()?, id.into()))
+    })
 }
 
-impl Topics {
+impl TopicGuard {
     fn check(&mut self, text: &str) -> Result<TopicName, Error> {
         if let Some(last) = self.last.as_ref().filter(|last| ***last == *text) {
             return Ok(last.clone());
@@ -130,13 +130,13 @@ impl DelayQueueService for Face {
 
     async fn push(&self, request: Request<PushRequest>) -> Reply<PushResponse> {
         let trace = trace_of(request.metadata().as_ref());
-        let (mut topics, PushRequest { mut jobs }) = open(request)?;
+        let (mut guard, PushRequest { mut jobs }) = open(request)?;
         check_length("jobs", jobs.len())?;
         if let Some(trace) = trace {
             let unplaced = jobs.iter_mut().filter(|job| job.traceparent.is_empty());
             unplaced.for_each(|job| (job.traceparent, job.tracestate) = trace.clone());
         }
-        let check = |(index, job): (usize, NewJob)| match topics.check(&job.topic) {
+        let check = |(index, job): (usize, NewJob)| match guard.check(&job.topic) {
             Ok(topic) => Ok((topic, job)),
             Err(error) if error.kind == ErrorKind::BadRequest => Err(bad(format!("jobs[{index}].{error}"))),
             Err(error) => Err(error),
@@ -146,78 +146,74 @@ impl DelayQueueService for Face {
     }
 
     async fn pop(&self, request: Request<PopRequest>) -> Reply<PopResponse> {
-        let (mut topics, PopRequest { topic, count, wait }) = open(request)?;
+        let (mut guard, PopRequest { topic, count, wait }) = open(request)?;
         let count = usize::try_from(count).map_err(|_| bad("count: it is negative"))?.max(1);
         check_length("count", count)?;
         let wait = Duration::from_micros(job::span("wait", wait.unwrap_or_default())?.unsigned_abs());
         if wait > MAX_WAIT {
             return Err(bad("wait: at most 10 minutes").into());
         }
-        let jobs = self.0.take(&topics.check(&topic)?, count, Some(wait))?.jobs().await?;
+        let jobs = self.0.take(&guard.check(&topic)?, count, Some(wait))?.jobs().await?;
         Ok(Response::new(PopResponse { jobs }))
     }
 
     async fn consume(&self, request: Request<Streaming<ConsumeRequest>>) -> Reply<Self::ConsumeStream> {
-        let (mut topics, mut requests) = open(request)?;
-        let first = self
-            .0
-            .dispatchers
-            .stopping
-            .run_until_cancelled(time::timeout(FIRST_MESSAGE, requests.message()))
-            .await;
-        let first = first.ok_or_else(|| ErrorKind::NotReady.because("the server is stopping"))?;
+        let (mut guard, mut requests) = open(request)?;
+        let first = time::timeout(FIRST_MESSAGE, requests.message());
+        let first =
+            self.0.dispatchers.stopping.run_until_cancelled(first).await.ok_or_else(dispatch::stopping)?;
         let first = first.unwrap_or(Ok(None))?.ok_or_else(|| bad("the first message must name the topic"))?;
         Ok(Response::new(
-            consume::stream(self.0.clone(), topics.check(&first.topic)?, &first, requests)?.boxed(),
+            consume::stream(self.0.clone(), guard.check(&first.topic)?, &first, requests)?.boxed(),
         ))
     }
 
     async fn finish(&self, request: Request<FinishRequest>) -> Reply<FinishResponse> {
-        let (mut topics, FinishRequest { receipts }) = open(request)?;
-        let applied = self.0.finish(topics.claims(&receipts)?).await?;
+        let (mut guard, FinishRequest { receipts }) = open(request)?;
+        let applied = self.0.finish(guard.claims(&receipts)?).await?;
         Ok(Response::new(FinishResponse { stale_receipts: stale(receipts, applied) }))
     }
 
     async fn fail(&self, request: Request<FailRequest>) -> Reply<FailResponse> {
-        let (mut topics, FailRequest { receipts, reason, delay, give_up }) = open(request)?;
+        let (mut guard, FailRequest { receipts, reason, delay, give_up }) = open(request)?;
         let failed = Failed { reason, delay: delay.map(job::delay).transpose()?, give_up };
-        let applied = self.0.fail(topics.claims(&receipts)?, failed).await?;
+        let applied = self.0.fail(guard.claims(&receipts)?, failed).await?;
         Ok(Response::new(FailResponse { stale_receipts: stale(receipts, applied) }))
     }
 
     async fn extend(&self, request: Request<ExtendRequest>) -> Reply<ExtendResponse> {
-        let (mut topics, ExtendRequest { receipts, ttr }) = open(request)?;
-        let applied = self.0.extend(topics.claims(&receipts)?, job::ttr(ttr)?).await?;
+        let (mut guard, ExtendRequest { receipts, ttr }) = open(request)?;
+        let applied = self.0.extend(guard.claims(&receipts)?, job::ttr(ttr)?).await?;
         Ok(Response::new(ExtendResponse { stale_receipts: stale(receipts, applied) }))
     }
 
     async fn get(&self, request: Request<GetRequest>) -> Reply<GetResponse> {
-        let (mut topics, GetRequest { topic, id }) = open(request)?;
-        Ok(Response::new(GetResponse { job: Some(self.0.get(&topics.check(&topic)?, job_id(id)?).await?) }))
+        let (mut guard, GetRequest { topic, id }) = open(request)?;
+        Ok(Response::new(GetResponse { job: Some(self.0.get(&guard.check(&topic)?, job_id(id)?).await?) }))
     }
 
     async fn cancel(&self, request: Request<CancelRequest>) -> Reply<CancelResponse> {
-        let (mut topics, CancelRequest { topic, id, force }) = open(request)?;
-        self.0.cancel(&topics.check(&topic)?, job_id(id)?, force).await?;
+        let (mut guard, CancelRequest { topic, id, force }) = open(request)?;
+        self.0.cancel(&guard.check(&topic)?, job_id(id)?, force).await?;
         Ok(Response::new(CancelResponse {}))
     }
 
     async fn reschedule(&self, request: Request<RescheduleRequest>) -> Reply<RescheduleResponse> {
-        let (mut topics, RescheduleRequest { topic, id, when }) = open(request)?;
+        let (mut guard, RescheduleRequest { topic, id, when }) = open(request)?;
         let when = match when {
             None => When::In(0),
             Some(reschedule_request::When::Delay(delay)) => When::In(job::delay(delay)?),
             Some(reschedule_request::When::DueTime(time)) => job::due_time(time)?,
         };
-        let due = self.0.reschedule(&topics.check(&topic)?, job_id(id)?, when).await?;
+        let due = self.0.reschedule(&guard.check(&topic)?, job_id(id)?, when).await?;
         Ok(Response::new(RescheduleResponse { due_time: Some(job::timestamp(due)) }))
     }
 
     async fn list_dead(&self, request: Request<ListDeadRequest>) -> Reply<ListDeadResponse> {
-        let (mut topics, ListDeadRequest { topic, page_size, page_token }) = open(request)?;
+        let (mut guard, ListDeadRequest { topic, page_size, page_token }) = open(request)?;
         let (jobs, last) = self
             .0
-            .list_dead(&topics.check(&topic)?, position(&page_token)?, weft_proto::page_size(page_size))
+            .list_dead(&guard.check(&topic)?, position(&page_token)?, weft_proto::page_size(page_size))
             .await?;
         let next_page_token =
             last.map(|(time, id)| format!("{time}:{}", String::from_utf8_lossy(&id))).unwrap_or_default();
@@ -225,26 +221,26 @@ impl DelayQueueService for Face {
     }
 
     async fn requeue_dead(&self, request: Request<RequeueDeadRequest>) -> Reply<RequeueDeadResponse> {
-        let (mut topics, RequeueDeadRequest { topic, ids, all }) = open(request)?;
-        let (count, more) = self.0.requeue_dead(&topics.check(&topic)?, choice(ids, all)?).await?;
-        tracing::info!(topic, count, by = topics.caller.name(), "requeued dead jobs");
+        let (mut guard, RequeueDeadRequest { topic, ids, all }) = open(request)?;
+        let (count, more) = self.0.requeue_dead(&guard.check(&topic)?, choice(ids, all)?).await?;
+        tracing::info!(topic, count, by = guard.caller.name(), "requeued dead jobs");
         Ok(Response::new(RequeueDeadResponse { count: count as u32, more }))
     }
 
     async fn purge_dead(&self, request: Request<PurgeDeadRequest>) -> Reply<PurgeDeadResponse> {
-        let (mut topics, PurgeDeadRequest { topic, ids, all }) = open(request)?;
-        let (count, more) = self.0.purge_dead(&topics.check(&topic)?, choice(ids, all)?).await?;
-        tracing::info!(topic, count, by = topics.caller.name(), "purged dead jobs");
+        let (mut guard, PurgeDeadRequest { topic, ids, all }) = open(request)?;
+        let (count, more) = self.0.purge_dead(&guard.check(&topic)?, choice(ids, all)?).await?;
+        tracing::info!(topic, count, by = guard.caller.name(), "purged dead jobs");
         Ok(Response::new(PurgeDeadResponse { count: count as u32, more }))
     }
 
     async fn stats(&self, request: Request<StatsRequest>) -> Reply<StatsResponse> {
-        let (mut checker, StatsRequest { topic, page_size, page_token, search }) = open(request)?;
+        let (mut guard, StatsRequest { topic, page_size, page_token, search }) = open(request)?;
         let search = weft_proto::Search::new(&search);
         let mut names =
-            if topic.is_empty() { self.0.topic_names().await? } else { vec![checker.check(&topic)?] };
+            if topic.is_empty() { self.0.topic_names().await? } else { vec![guard.check(&topic)?] };
         names.retain(|name| {
-            **name > *page_token && checker.caller.may_use_topic(name) && search.finds([&**name])
+            **name > *page_token && guard.caller.may_use_topic(name) && search.finds([&**name])
         });
         let (size, mut topics) = (weft_proto::page_size(page_size), Vec::new());
         for name in names.iter().take(size) {
@@ -255,16 +251,16 @@ impl DelayQueueService for Face {
     }
 
     async fn pause(&self, request: Request<PauseRequest>) -> Reply<PauseResponse> {
-        let (mut topics, PauseRequest { topic }) = open(request)?;
-        self.0.set_paused(&topics.check(&topic)?, true).await?;
-        tracing::info!(topic, by = topics.caller.name(), "paused a topic");
+        let (mut guard, PauseRequest { topic }) = open(request)?;
+        self.0.set_paused(&guard.check(&topic)?, true).await?;
+        tracing::info!(topic, by = guard.caller.name(), "paused a topic");
         Ok(Response::new(PauseResponse {}))
     }
 
     async fn resume(&self, request: Request<ResumeRequest>) -> Reply<ResumeResponse> {
-        let (mut topics, ResumeRequest { topic }) = open(request)?;
-        self.0.set_paused(&topics.check(&topic)?, false).await?;
-        tracing::info!(topic, by = topics.caller.name(), "resumed a topic");
+        let (mut guard, ResumeRequest { topic }) = open(request)?;
+        self.0.set_paused(&guard.check(&topic)?, false).await?;
+        tracing::info!(topic, by = guard.caller.name(), "resumed a topic");
         Ok(Response::new(ResumeResponse {}))
     }
 }

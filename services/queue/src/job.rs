@@ -46,7 +46,7 @@ pub(crate) struct Header {
     tracestate: String,
 }
 
-/// This process's clock, which decides nothing about when a job is due.
+/// This process's clock. It decides when a job is due only on SQLite, where it is the store's too.
 pub(crate) fn wall_clock() -> Micros {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, micros)
 }

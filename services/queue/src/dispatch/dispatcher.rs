@@ -7,7 +7,7 @@ use std::{
 };
 
 use tokio::{sync::mpsc, time};
-use weft_proto::{Error, ErrorKind, queue::Job};
+use weft_proto::{Error, queue::Job};
 
 use super::{Message, POLL, Waiter, lane::Lane};
 use crate::{
@@ -75,8 +75,7 @@ impl Dispatcher {
             inbox.drain(..).for_each(|message| self.receive(message));
             self.waiters.retain(|waiter| !waiter.reply.is_closed());
             if stopping.is_cancelled() {
-                let stopped = || Err(ErrorKind::NotReady.because("the server is stopping"));
-                self.waiters.drain(..).for_each(|waiter| drop(waiter.reply.send(stopped())));
+                self.waiters.drain(..).for_each(|waiter| drop(waiter.reply.send(Err(super::stopping()))));
             }
             if !self.waiters.is_empty() {
                 let started = Instant::now();
@@ -103,7 +102,9 @@ impl Dispatcher {
                 self.waiters.push_back(waiter);
             }
             Message::Expect(bucket, time) => {
-                self.lanes.get_mut(bucket as usize).into_iter().for_each(|lane| lane.expect(time))
+                if let Some(lane) = self.lanes.get_mut(bucket as usize) {
+                    lane.expect(time);
+                }
             }
         }
     }

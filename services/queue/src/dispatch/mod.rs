@@ -54,6 +54,10 @@ struct Waiter {
     reply: oneshot::Sender<Taken>,
 }
 
+pub(crate) fn stopping() -> Error {
+    ErrorKind::NotReady.because("the server is stopping")
+}
+
 impl Dispatchers {
     pub(crate) fn new(is_shared: bool) -> Self {
         Self {
@@ -66,7 +70,9 @@ impl Dispatchers {
     /// Tells the consumers of every replica that a job is due, or runs out of time, at `time`.
     pub(crate) fn expect(&self, bucket: &Bucket, time: Micros) {
         self.expect_here(&bucket.topic, bucket.number, time);
-        self.announcer.iter().for_each(|announcer| announcer.add(bucket, time));
+        if let Some(announcer) = &self.announcer {
+            announcer.add(bucket, time);
+        }
     }
 
     fn expect_here(&self, topic: &str, bucket: u32, time: Micros) {

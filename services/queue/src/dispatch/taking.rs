@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tokio::{runtime::Handle, sync::oneshot};
-use weft_proto::{ErrorKind, queue::Job};
+use weft_proto::queue::Job;
 
-use super::Taken;
+use super::{Taken, stopping};
 use crate::{engine::Engine, name::TopicName};
 
 /// Dropping it gives back the jobs that came too late for the consumer, so that they lose no attempt.
@@ -18,7 +18,7 @@ pub(crate) struct Taking {
 impl Taking {
     /// It can be cancelled and called again, until it has returned.
     pub(crate) async fn jobs(&mut self) -> Taken {
-        (&mut self.taken).await.map_err(|_| ErrorKind::NotReady.because("the server is stopping"))?
+        (&mut self.taken).await.map_err(|_| stopping())?
     }
 
     /// Gives what was handed over before this. The dispatcher gives the rest back.

@@ -27,8 +27,11 @@ const ANY_STATE: Guard = Guard::In(&[State::Waiting, State::Reserved, State::Dea
 
 pub(crate) struct Backup(pub(crate) Arc<Engine>);
 
-/// A topic, whether it is paused, and how many jobs it has.
-type Standing = (Topic, bool, u64);
+struct Standing {
+    topic: Topic,
+    is_paused: bool,
+    jobs: u64,
+}
 
 impl From<Stored> for Job {
     fn from(Stored { id, state, at, token, attempt, ttr, reason, header, body }: Stored) -> Self {
@@ -94,7 +97,7 @@ impl Backup {
                 is_any_paused |= is_paused;
                 jobs += (delayed + ready + reserved + dead).unsigned_abs();
             }
-            topics.push((topic, is_any_paused, jobs));
+            topics.push(Standing { topic, is_paused: is_any_paused, jobs });
         }
         Ok(topics)
     }
@@ -162,12 +165,12 @@ impl Role for Backup {
         let head = Head {
             part: self.part().into(),
             schema_version: SCHEMA_VERSION,
-            expected_entries: topics.iter().map(|(.., jobs)| jobs).sum(),
+            expected_entries: topics.iter().map(|topic| topic.jobs).sum(),
             ..Head::default()
         };
         send(&pieces, Kind::Head(head)).await?;
-        for (topic, paused, _) in &topics {
-            let empty = Jobs { topic: topic.name.to_string(), paused: *paused, jobs: Vec::new() };
+        for Standing { topic, is_paused, .. } in &topics {
+            let empty = Jobs { topic: topic.name.to_string(), paused: *is_paused, jobs: Vec::new() };
             send(&pieces, Kind::Jobs(empty.clone())).await?;
             for bucket in Vec::from_iter(topic.buckets()) {
                 jobs += self.export_bucket(&bucket, &empty, &pieces).await?;
@@ -181,12 +184,12 @@ impl Role for Backup {
     }
 
     async fn check_import(&self, _: &Head, _: &Caller) -> Result<Vec<Count>, Error> {
-        Ok(vec![Count::new(self.topics().await?.iter().map(|(.., jobs)| jobs).sum(), "job")])
+        Ok(vec![Count::new(self.topics().await?.iter().map(|topic| topic.jobs).sum(), "job")])
     }
 
     async fn import(&self, mut batches: Batches, _: &Caller) -> Result<ImportResponse, Error> {
         // Replicas count on a topic never being removed, so it is left as a new one would be.
-        for (topic, ..) in self.topics().await? {
+        for Standing { topic, .. } in self.topics().await? {
             for bucket in Vec::from_iter(topic.buckets()) {
                 self.empty(&bucket).await?;
             }

@@ -7,13 +7,12 @@ use weft_proto::{Error, queue::Job};
 use super::{Engine, Topic};
 use crate::{
     name::TopicName,
-    storage::{Bucket, Edit, Guard, MAX_BATCH, Move, Position, State, Stored, When, weight},
+    storage::{Bucket, Edit, Guard, MAX_BATCH, Move, Position, START, State, Stored, When, weight},
 };
 
 const MAX_PAGE_BYTES: usize = 2 << 20;
 /// For one call, so that it ends in seconds.
 const MAX_CLEARED: usize = 100_000;
-const START: Position = (-1, Vec::new());
 
 pub(crate) enum Choice {
     Ids(Vec<Bytes>),

@@ -13,7 +13,7 @@ use super::{Engine, by_bucket};
 use crate::{
     job::micros,
     name::{Receipt, TopicName},
-    storage::{Bucket, Edit, Guard, MAX_BATCH, Micros, Move, State, Stored, When},
+    storage::{Bucket, Edit, Guard, MAX_BATCH, Micros, Move, START, State, Stored, When},
 };
 
 const LAPSED: &str = "its ttr ran out";
@@ -51,11 +51,8 @@ impl Engine {
             failed.reason[..failed.reason.floor_char_boundary(MAX_REASON_BYTES)].replace('\0', " ").into();
         let call = async |bucket: Option<Bucket>, claims: Vec<Claim>| {
             let Some(bucket) = bucket else { return Ok(vec![false; claims.len()]) };
-            let jobs = self
-                .storage
-                .get(&bucket, claims.iter().map(|claim| claim.id.to_vec()).collect(), false)
-                .await?
-                .1;
+            let ids = claims.iter().map(|claim| claim.id.to_vec()).collect();
+            let (_, jobs) = self.storage.get(&bucket, ids, false).await?;
             let jobs: HashMap<&[u8], _> = jobs.iter().map(|job| (&*job.id, job)).collect();
             let edits = claims.into_iter().map(|claim| {
                 let wait =
@@ -84,7 +81,7 @@ impl Engine {
 
     /// Settles one batch of the jobs whose time has run out, and says whether there may be more.
     pub(crate) async fn settle_lapsed(&self, bucket: &Bucket) -> Result<bool, Error> {
-        let lapsed = self.storage.scan(bucket, State::Reserved, (-1, Vec::new()), MAX_BATCH).await?;
+        let lapsed = self.storage.scan(bucket, State::Reserved, START, MAX_BATCH).await?;
         let has_more = lapsed.len() == MAX_BATCH;
         if !lapsed.is_empty() {
             let (now, jobs) =

@@ -59,14 +59,8 @@ impl Engine {
             if let Some(time) = self.edit(vec![(bucket.clone(), edit)]).await?.pop().flatten() {
                 return Ok(time);
             }
-            match self
-                .current(&bucket, vec![id.to_vec()], false)
-                .await?
-                .1
-                .pop()
-                .ok_or_else(|| unknown(topic))?
-                .state
-            {
+            let (_, mut jobs) = self.current(&bucket, vec![id.to_vec()], false).await?;
+            match jobs.pop().ok_or_else(|| unknown(topic))?.state {
                 state if states.contains(&state) => {}
                 State::Dead => return Err(ErrorKind::JobDead.because("the job is dead: requeue it first")),
                 _ => break,

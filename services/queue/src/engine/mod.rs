@@ -166,10 +166,9 @@ impl Engine {
             let times = self.store_edits(&bucket, edits).await?;
             let live =
                 times.iter().zip(states).filter(|(_, state)| state.is_some_and(|state| state != State::Dead));
-            live.filter_map(|(time, _)| *time)
-                .min()
-                .into_iter()
-                .for_each(|time| self.dispatchers.expect(&bucket, time));
+            if let Some(earliest) = live.filter_map(|(time, _)| *time).min() {
+                self.dispatchers.expect(&bucket, earliest);
+            }
             Ok(times)
         };
         by_bucket(edits, |edit| &edit.id, call).await

@@ -49,7 +49,9 @@ impl Engine {
         let results = self.store_jobs(&bucket, jobs, replace).await?;
         let stored = results.iter().flatten();
         self.metrics.pushed.inc_by(stored.clone().count() as u64);
-        stored.map(|job| job.due).min().into_iter().for_each(|due| self.dispatchers.expect(&bucket, due));
+        if let Some(earliest) = stored.map(|job| job.due).min() {
+            self.dispatchers.expect(&bucket, earliest);
+        }
 
         let taken = Vec::from_iter(
             ids.iter().zip(&results).filter(|(_, result)| result.is_none()).map(|(id, _)| id.clone().into()),

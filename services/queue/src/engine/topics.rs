@@ -7,7 +7,7 @@ use super::{Engine, Topic};
 use crate::{
     job::timestamp,
     name::TopicName,
-    storage::{Bucket, Counts, State},
+    storage::{Bucket, Counts, START, State},
 };
 
 /// Batches of lapsed jobs that a look at a topic settles in each bucket.
@@ -23,7 +23,7 @@ impl Engine {
     /// A topic that nothing was pushed to is empty, and has no buckets.
     pub(crate) async fn stats(&self, name: &TopicName) -> Result<TopicStats, Error> {
         let look = async |bucket: Bucket| {
-            let oldest = self.storage.scan(&bucket, State::Waiting, (-1, Vec::new()), 1).await?.pop();
+            let oldest = self.storage.scan(&bucket, State::Waiting, START, 1).await?.pop();
             Ok::<_, Error>((self.storage.count(&bucket).await?, oldest))
         };
         let topic = self.settled_topic(name).await?;

@@ -122,6 +122,8 @@ pub(crate) struct Edit {
 
 /// A job's place in the order of its state.
 pub(crate) type Position = (Micros, Vec<u8>);
+/// Comes before every job.
+pub(crate) const START: Position = (-1, Vec::new());
 
 /// One step of a walk over a bucket.
 pub(crate) struct Listing {
@@ -238,6 +240,12 @@ impl When {
             Self::In(span) => [span, 1, 0],
             Self::InTtr => [0, 1, 1],
         }
+    }
+
+    /// For a new job, whose time does not depend on its ttr.
+    fn seen_from(self, now: Micros) -> Micros {
+        let [time, nows, _] = self.terms();
+        time + nows * now
     }
 }
 

@@ -245,9 +245,8 @@ impl Storage for Redis {
         let (now, were_there) =
             reply.split_first().ok_or_else(|| Failure::other("Redis gave an empty reply"))?;
         let each = jobs.iter().zip(were_there).map(|(job, &was_there)| {
-            let [time, nows, _] = job.due.terms();
             (replace || was_there == 0)
-                .then_some(Inserted { due: time + nows * now, has_replaced: was_there != 0 })
+                .then_some(Inserted { due: job.due.seen_from(*now), has_replaced: was_there != 0 })
         });
         Ok(each.collect())
     }

@@ -2,13 +2,14 @@
 
 mod writer;
 
-use std::{path::Path, sync::Arc, time::SystemTime};
+use std::{path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use self::writer::{Writer, check_room};
 use super::*;
+use crate::job::wall_clock;
 
 const COLUMNS: &str = "id, state, at, token, attempt, ttr, reason, header";
 /// What a row and its index entries take besides the id and the body.
@@ -21,8 +22,9 @@ pub(crate) struct Sqlite {
     reader: Arc<Mutex<Connection>>,
 }
 
-fn now() -> Micros {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as Micros)
+/// What a job takes of the disk. Its id is in two indexes too.
+fn disk_bytes(id: &[u8], body: &[u8]) -> usize {
+    ROW_BYTES + 3 * id.len() + body.len()
 }
 
 fn stored(row: &Row<'_>) -> rusqlite::Result<Stored> {
@@ -102,19 +104,14 @@ impl Storage for Sqlite {
     ) -> Outcome<Vec<Option<Inserted>>> {
         let (topic, file) = (bucket.topic.clone(), self.file.clone());
         let work = move |connection: &Connection| {
-            check_room(
-                connection,
-                &file,
-                jobs.iter().map(|job| ROW_BYTES + 3 * job.id.len() + job.body.len()).sum(),
-            )?;
+            check_room(connection, &file, jobs.iter().map(|job| disk_bytes(&job.id, &job.body)).sum())?;
             let mut delete =
                 connection.prepare_cached("DELETE FROM queue_jobs WHERE topic = ?1 AND id = ?2")?;
             let sql = "INSERT OR IGNORE INTO queue_jobs VALUES (?1, ?2, 0, ?3, 0, 0, ?4, '', ?5, ?6)";
-            let (mut insert, now) = (connection.prepare_cached(sql)?, now());
+            let (mut insert, now) = (connection.prepare_cached(sql)?, wall_clock());
             let each = jobs.iter().map(|Insertion { id, due, ttr, header, body }| {
                 let has_replaced = replace && delete.execute(params![&*topic, &id[..]])? > 0;
-                let [time, nows, _] = due.terms();
-                let due = time + nows * now;
+                let due = due.seen_from(now);
                 let is_stored = insert.execute(params![&*topic, &id[..], due, ttr, header, &body[..]])? > 0;
                 Ok(is_stored.then_some(Inserted { due, has_replaced }))
             });
@@ -126,7 +123,8 @@ impl Storage for Sqlite {
     async fn reserve(&self, bucket: &Bucket, demand: Demand) -> Outcome<Reservation> {
         let topic = bucket.topic.clone();
         let work = move |connection: &Connection| {
-            let (now, mut jobs, mut rows, mut bytes, mut next_due) = (now(), Vec::new(), Vec::new(), 0, None);
+            let (now, mut jobs, mut rows, mut bytes, mut next_due) =
+                (wall_clock(), Vec::new(), Vec::new(), 0, None);
             if !is_paused(connection, &topic)? {
                 let sql = format!(
                     "SELECT {COLUMNS}, body, rowid FROM queue_jobs WHERE topic = ?1 AND state = 0 AND at <= ?2 ORDER BY at, id"
@@ -160,7 +158,7 @@ impl Storage for Sqlite {
             let set = "state = ?7, at = ?8 + ?9 * ?6 + ?10 * ttr, attempt = max(0, attempt - ?11), reason = coalesce(?12, reason)";
             let (mut update, now) = (
                 connection.prepare_cached(&format!("UPDATE queue_jobs SET {set} {GUARD} RETURNING at"))?,
-                now(),
+                wall_clock(),
             );
             let each = edits.iter().map(|edit| {
                 let ([states, token, side, state, time, nows, ttrs, forgiven], id) =
@@ -205,7 +203,7 @@ impl Storage for Sqlite {
             let found = ids
                 .iter()
                 .filter_map(|id| select.query_row(params![&*topic, id], stored).optional().transpose());
-            Ok((now(), found.collect::<Result<_, _>>()?))
+            Ok((wall_clock(), found.collect::<Result<_, _>>()?))
         };
         self.writer.run(work).await
     }
@@ -224,7 +222,9 @@ impl Storage for Sqlite {
                 format!("SELECT at, id FROM queue_jobs WHERE topic = ?1 AND state = {state} AND {range}");
             let mut select = connection.prepare_cached(&sql)?;
             let rows = select
-                .query_map(params![&*topic, after.0, after.1, now(), limit as i64], |row| row.try_into())?;
+                .query_map(params![&*topic, after.0, after.1, wall_clock(), limit as i64], |row| {
+                    row.try_into()
+                })?;
             Ok(rows.collect::<Result<_, _>>()?)
         };
         self.writer.run(work).await
@@ -238,7 +238,7 @@ impl Storage for Sqlite {
             });
             let mut select = connection.prepare_cached(&format!("SELECT {}", counts.join(", ")))?;
             let (delayed, ready, reserved, dead) =
-                select.query_row(params![&*topic, now()], |row| row.try_into())?;
+                select.query_row(params![&*topic, wall_clock()], |row| row.try_into())?;
             Ok(Counts { delayed, ready, reserved, dead, is_paused: is_paused(connection, &topic)? })
         };
         self.read(work).await
@@ -261,7 +261,7 @@ impl Storage for Sqlite {
     async fn put(&self, bucket: &Bucket, jobs: Vec<Stored>) -> Outcome<()> {
         let (topic, file) = (bucket.topic.clone(), self.file.clone());
         let work = move |connection: &Connection| {
-            let bytes = jobs.iter().map(|job| ROW_BYTES + 3 * job.id.len() + job.body.len());
+            let bytes = jobs.iter().map(|job| disk_bytes(&job.id, &job.body));
             check_room(connection, &file, bytes.sum())?;
             let sql = "INSERT OR IGNORE INTO queue_jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)";
             let mut insert = connection.prepare_cached(sql)?;
