@@ -172,6 +172,10 @@ impl Users {
                     format_args!("Encrypted {total} users anew. Keys in use: {}.", keys.join(", ")),
                     || serde_json::json!({"count": total, "keysInUse": keys}),
                 );
+                anyhow::ensure!(
+                    keys.len() <= 1,
+                    "some users are still under an old key: `weft users list` marks those that cannot be decrypted"
+                );
             }
         }
         Ok(())
