@@ -15,13 +15,12 @@ use weft_proto::{
     },
 };
 
-use crate::Mesh;
+use crate::{Mesh, backoff::Backoff, error::silence};
 
 /// Three of the watch's heartbeats.
 const SILENCE: Duration = Duration::from_secs(15);
 const FIRST_REPLY: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// By then a replica has either caught up, or knows that it is stale.
 const CATCH_UP: Duration = Duration::from_secs(5);
 const QUEUED_UPDATES: usize = 256;
@@ -122,19 +121,17 @@ impl Mesh {
 }
 
 async fn keep_watching(mesh: &Mesh, request: &WatchRequest, updates: &mpsc::Sender<Result<Update, Status>>) {
-    let (mut pause, mut held) = (FIRST_PAUSE, None);
+    let (mut backoff, mut held) = (Backoff::new(FIRST_PAUSE), None);
     loop {
-        let Err(status) = watch_once(mesh, request, updates, &mut held, || pause = FIRST_PAUSE).await;
-        if pause == 2 * FIRST_PAUSE {
+        let Err(status) = watch_once(mesh, request, updates, &mut held, &mut backoff).await;
+        if backoff.is_second_failure() {
             tracing::warn!(
                 cause = status.message(),
                 "cannot watch the registry; going on with its last state"
             );
         }
         let _ = updates.send(Err(status)).await;
-        // Jitter keeps every client from coming back at the same moment.
-        time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-        pause = (2 * pause).min(LONGEST_PAUSE);
+        backoff.wait().await;
     }
 }
 
@@ -143,9 +140,9 @@ async fn watch_once(
     request: &WatchRequest,
     updates: &mpsc::Sender<Result<Update, Status>>,
     held: &mut Option<Position>,
-    mut on_update: impl FnMut(),
+    backoff: &mut Backoff,
 ) -> Result<std::convert::Infallible, Status> {
-    let silent = |_| Status::from(ErrorKind::BackendFailed.because("the mesh does not answer"));
+    let silent = |_| Status::from(silence());
     let mut discovery = mesh.discovery();
     let mut stream =
         time::timeout(FIRST_REPLY, discovery.watch(request.clone())).await.map_err(silent)??.into_inner();
@@ -163,7 +160,7 @@ async fn watch_once(
         if !message.more && (update.is_snapshot || !update.changes.is_empty()) {
             *held =
                 Some(Position { epoch: message.epoch, revision: message.revision, reached: Instant::now() });
-            on_update();
+            backoff.reset();
             let _ = updates.send(Ok(std::mem::take(&mut update))).await;
         }
     }

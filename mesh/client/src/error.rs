@@ -1,6 +1,6 @@
 //! What can go wrong outside a call. A call itself fails with a `tonic::Status`.
 
-use weft_proto::NameError;
+use weft_proto::{ErrorKind, NameError};
 use weft_wire::AddressError;
 
 /// An error of the client.
@@ -34,4 +34,9 @@ pub enum Error {
     /// The server failed.
     #[error(transparent)]
     Server(#[from] tonic::transport::Error),
+}
+
+/// For a call to the mesh that has waited too long.
+pub(crate) fn silence() -> weft_proto::Error {
+    ErrorKind::BackendFailed.because("the mesh does not answer")
 }

@@ -12,6 +12,7 @@
 //! [`config`] gives an application its settings, and [`queue`] its delayed jobs. The other modules are
 //! what Weft's gateway shares with this client. Applications do not need them.
 
+mod backoff;
 pub mod call;
 mod channel;
 pub mod config;

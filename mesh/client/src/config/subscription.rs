@@ -11,13 +11,12 @@ use weft_proto::{
 };
 
 use super::{Current, Values, local_copy, typed};
-use crate::{Error, Mesh};
+use crate::{Error, Mesh, backoff::Backoff, error::silence};
 
 /// Three of the watch's heartbeats.
 const SILENCE: Duration = Duration::from_secs(15);
 const FIRST_REPLY: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) type Convert<T> = Box<dyn Fn(&Values<'_>, &WatchResponse) -> Result<T, String> + Send + Sync>;
 
@@ -69,7 +68,7 @@ impl<T> Subscription<T> {
 
     /// Like [`Subscription::next`], but goes on until a version is good.
     pub(super) async fn next_good(&mut self, stream: &mut Stream) -> Current<T> {
-        let (mut pause, mut last_cause) = (FIRST_PAUSE, String::new());
+        let (mut backoff, mut last_cause) = (Backoff::new(FIRST_PAUSE), String::new());
         loop {
             let cause = match self.next(stream).await {
                 Ok(current) => return current,
@@ -82,9 +81,7 @@ impl<T> Subscription<T> {
                     "the config is not refreshed"
                 );
             }
-            // Jitter keeps every client from coming back at the same moment.
-            time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-            pause = (2 * pause).min(LONGEST_PAUSE);
+            backoff.wait().await;
         }
     }
 
@@ -105,7 +102,7 @@ impl<T> Subscription<T> {
     }
 
     async fn receive(&self, stream: &mut Stream) -> Result<WatchResponse, Status> {
-        let silent = |_| Status::from(ErrorKind::BackendFailed.because("the mesh does not answer"));
+        let silent = |_| Status::from(silence());
         // Versions have no order, so what a stale replica has at first may be older than the one held.
         let mut may_go_back = stream.is_none() && !self.request.held_version.is_empty();
         let stream = match stream {

@@ -18,7 +18,10 @@ use weft_proto::Error;
 use weft_wire::grpc;
 
 use super::link::{Door, Link, Standing};
-use crate::call::{Call, Reply};
+use crate::{
+    backoff::jittered,
+    call::{Call, Reply},
+};
 
 /// How often a replica with open calls is checked.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -183,6 +186,6 @@ async fn keep_checking(choice: Weak<Choice>, doubted: Arc<Notify>) {
             _ => CHECK_PAUSE,
         };
         drop(choice);
-        time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+        time::sleep(jittered(pause)).await;
     }
 }

@@ -15,6 +15,7 @@ use weft_wire::{Address, AddressGuard, Body};
 
 use crate::{
     call::{Call, Origin, Reply, Target, Upstream},
+    error::silence,
     transport::{Endpoint, Transport},
 };
 
@@ -49,10 +50,6 @@ impl Standing {
     pub(super) fn silent() -> Self {
         Self::Unreachable(silence())
     }
-}
-
-fn silence() -> Error {
-    ErrorKind::BackendFailed.because("the mesh does not answer")
 }
 
 pub(super) struct Link {

@@ -11,7 +11,8 @@ use weft_proto::{
     queue::{ConsumeRequest, Job},
 };
 
-use super::{FIRST_PAUSE, Queue, wait};
+use super::{FIRST_PAUSE, Queue};
+use crate::{backoff::Backoff, error::silence};
 
 /// Three of the stream's heartbeats.
 const SILENCE: Duration = Duration::from_secs(15);
@@ -29,30 +30,30 @@ pub(super) struct Feed {
 impl Feed {
     /// Ends after a stop, or with a refusal that no retry can mend.
     pub(super) async fn run(mut self) -> Result<(), Status> {
-        let (mut credit, mut pause) = (0, FIRST_PAUSE);
+        let (mut credit, mut backoff) = (0, Backoff::new(FIRST_PAUSE));
         while !self.stop.is_cancelled() {
-            let Err(status) = self.consume(&mut credit, &mut pause).await else { continue };
+            let Err(status) = self.consume(&mut credit, &mut backoff).await else { continue };
             if matches!(
                 status.code(),
                 Code::InvalidArgument | Code::Unauthenticated | Code::PermissionDenied | Code::Unimplemented
             ) {
                 return Err(status);
             }
-            if pause == 2 * FIRST_PAUSE {
+            if backoff.is_second_failure() {
                 tracing::warn!(
                     topic = self.topic,
                     cause = status.message(),
                     "cannot take jobs; trying again"
                 );
             }
-            self.stop.run_until_cancelled(wait(&mut pause)).await;
+            self.stop.run_until_cancelled(backoff.wait()).await;
         }
         Ok(())
     }
 
     /// `credit` is the room that no job has filled yet.
-    async fn consume(&mut self, credit: &mut usize, pause: &mut Duration) -> Result<(), Status> {
-        let silent = || Status::from(ErrorKind::BackendFailed.because("the mesh does not answer"));
+    async fn consume(&mut self, credit: &mut usize, backoff: &mut Backoff) -> Result<(), Status> {
+        let silent = || Status::from(silence());
         let (requests, mut unsent) = mpsc::unbounded_channel();
         let ask = |count: usize| ConsumeRequest { count: count as i32, ..ConsumeRequest::default() };
         let _ = requests.send(ConsumeRequest { topic: self.topic.clone(), heartbeats: true, ..ask(*credit) });
@@ -66,7 +67,9 @@ impl Feed {
                     let Some(reply) = reply? else {
                         return if is_stopping { Ok(()) } else { Err(ErrorKind::NotReady.because("the mesh ended the stream").into()) };
                     };
-                    (heard, *pause, *credit) = (time::Instant::now(), FIRST_PAUSE, credit.saturating_sub(reply.jobs.len()));
+                    heard = time::Instant::now();
+                    backoff.reset();
+                    *credit = credit.saturating_sub(reply.jobs.len());
                     let _ = self.jobs.send(reply.jobs);
                 }
                 1.. = self.room.recv_many(&mut gained, usize::MAX), if !is_stopping => {

@@ -39,13 +39,12 @@ pub use self::{
     new_job::NewJob,
     worker::Worker,
 };
-use crate::{Control, Mesh};
+use crate::{Control, Mesh, backoff::Backoff, error::silence};
 
 /// How long a call is tried again while the mesh or its store is away.
 const PATIENCE: Duration = Duration::from_secs(15);
 const ATTEMPT_TIME: Duration = Duration::from_secs(12);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A handle on the queue. Clones share their connections.
 #[derive(Clone)]
@@ -112,13 +111,11 @@ impl Queue {
         &self,
         call: impl Fn(DelayQueueServiceClient<Control>) -> F,
     ) -> Result<T, Status> {
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let (started, mut backoff) = (Instant::now(), Backoff::new(FIRST_PAUSE));
         loop {
             let reply = time::timeout(ATTEMPT_TIME, call(self.service())).await;
-            match reply
-                .unwrap_or_else(|_| Err(ErrorKind::BackendFailed.because("the mesh does not answer").into()))
-            {
-                Err(status) if is_passing(&status) && started.elapsed() < PATIENCE => wait(&mut pause).await,
+            match reply.unwrap_or_else(|_| Err(silence().into())) {
+                Err(status) if is_passing(&status) && started.elapsed() < PATIENCE => backoff.wait().await,
                 reply => return reply.map(Response::into_inner),
             }
         }
@@ -129,10 +126,4 @@ impl Queue {
 fn is_passing(status: &Status) -> bool {
     ErrorKind::of(status) == Some(ErrorKind::BackendFailed)
         || matches!(status.code(), Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled)
-}
-
-async fn wait(pause: &mut Duration) {
-    // Jitter keeps every client from coming back at the same moment.
-    time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-    *pause = (2 * *pause).min(LONGEST_PAUSE);
 }
