@@ -35,23 +35,32 @@ fn exporter_variable(name: &str) -> Option<String> {
 
 /// Nothing unless the environment asks for traces. Call it within a runtime that outlives the provider.
 pub(crate) fn provider() -> anyhow::Result<Option<SdkTracerProvider>> {
-    let endpoint = exporter_variable("ENDPOINT");
+    if !is_wanted()? {
+        return Ok(None);
+    }
+    Ok(Some(traces::provider(Watched { exporter: exporter()?, is_failing: AtomicBool::new(false) })))
+}
+
+fn is_wanted() -> anyhow::Result<bool> {
+    if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return Ok(false);
+    }
     match variable("OTEL_TRACES_EXPORTER").map(|name| name.to_lowercase()).as_deref() {
-        _ if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) => {
-            return Ok(None);
-        }
-        Some("none") => return Ok(None),
-        None if endpoint.is_none() => return Ok(None),
-        None | Some("otlp") => {}
+        None => Ok(exporter_variable("ENDPOINT").is_some()),
+        Some("none") => Ok(false),
+        Some("otlp") => Ok(true),
         Some(other) => bail!("OTEL_TRACES_EXPORTER is otlp or none, not {other}"),
     }
+}
+
+fn exporter() -> anyhow::Result<opentelemetry_otlp::SpanExporter> {
     let [ca, cert, key] = ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"]
         .map(|name| exporter_variable(name).map(Into::into));
     let tls = Connector::new(&ClientFiles { ca, cert, key }).map_err(|cause| {
         anyhow!("OTEL_EXPORTER_OTLP_CERTIFICATE, _CLIENT_CERTIFICATE or _CLIENT_KEY: {cause}")
     })?;
-    let (builder, endpoint) =
-        (opentelemetry_otlp::SpanExporter::builder(), endpoint.unwrap_or_default().to_lowercase());
+    let builder = opentelemetry_otlp::SpanExporter::builder();
+    let endpoint = exporter_variable("ENDPOINT").unwrap_or_default().to_lowercase();
     let exporter = match exporter_variable("PROTOCOL").as_deref() {
         Some("grpc") if endpoint.is_empty() || endpoint.starts_with("http://") => {
             builder.with_tonic().build()
@@ -70,8 +79,7 @@ pub(crate) fn provider() -> anyhow::Result<Option<SdkTracerProvider>> {
         }
         Some(other) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL is http/protobuf or grpc, not {other}"),
     };
-    let exporter = exporter.context("the OTEL_EXPORTER_OTLP_ variables cannot be used")?;
-    Ok(Some(traces::provider(Watched { exporter, is_failing: AtomicBool::new(false) })))
+    exporter.context("the OTEL_EXPORTER_OTLP_ variables cannot be used")
 }
 
 fn tonic_tls(tls: &Connector) -> ClientTlsConfig {

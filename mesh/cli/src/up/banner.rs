@@ -17,7 +17,7 @@ pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool, has_consol
         Some(_) => "  data     PostgreSQL".to_owned(),
         None => format!("  data     {} (SQLite)", settings.data.display()),
     }));
-    let (tls, loaded) = (&settings.tls, &node.certificates);
+    let loaded = &node.certificates;
     let secured = [("gateway", &loaded.gateway), ("mesh", &loaded.mesh), ("admin", &loaded.admin)];
     let secured: Vec<_> = secured.iter().filter_map(|(name, tls)| tls.as_ref().map(|_| *name)).collect();
     lines.extend((!secured.is_empty()).then(|| format!("  TLS on   {}", secured.join(", "))));
@@ -27,6 +27,16 @@ pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool, has_consol
     });
     lines.extend(console.as_ref().map(|url| format!("  console  {url}")));
     lines.push("\nTry:".to_owned());
+    lines.extend(suggestions(node, settings, has_demo).iter().map(|command| format!("  {command}")));
+    tell(
+        lines.join("\n"),
+        || serde_json::json!({"gateway": ports.gateway, "mesh": ports.mesh, "admin": ports.admin, "console": console}),
+    );
+}
+
+/// Commands that work against this process as it is set up.
+fn suggestions(node: &Node, settings: &Settings, has_demo: bool) -> Vec<String> {
+    let (ports, tls, loaded) = (node.addresses, &settings.tls, &node.certificates);
     let (weft, mesh) = match (ports.mesh.map(reachable), loaded.mesh.as_ref().zip(tls.mesh.as_ref())) {
         (Some(mesh), Some((acceptor, files))) => (
             format!(
@@ -50,21 +60,17 @@ pub(super) fn print(node: &Node, settings: &Settings, has_demo: bool, has_consol
         });
     match gateway {
         Some((flags, gateway)) if has_demo => {
-            lines.push(format!(
-                r#"  grpcurl {flags}-d '{{"message": "hello"}}' {gateway} {}/Echo"#,
+            vec![format!(
+                r#"grpcurl {flags}-d '{{"message": "hello"}}' {gateway} {}/Echo"#,
                 demo::GRPC_SERVICE
-            ));
+            )]
         }
-        Some((flags, gateway)) => {
-            lines.push(format!("  {weft} register orders 127.0.0.1:50051 --expose{mesh}"));
-            lines.push(format!("  grpcurl {flags}{gateway} list"));
-        }
-        None => lines.push(format!("  {weft} services{mesh}")),
+        Some((flags, gateway)) => vec![
+            format!("{weft} register orders 127.0.0.1:50051 --expose{mesh}"),
+            format!("grpcurl {flags}{gateway} list"),
+        ],
+        None => vec![format!("{weft} services{mesh}")],
     }
-    tell(
-        lines.join("\n"),
-        || serde_json::json!({"gateway": ports.gateway, "mesh": ports.mesh, "admin": ports.admin, "console": console}),
-    );
 }
 
 /// The files that a caller of the port needs, each after its option. The process's own are the best guess.

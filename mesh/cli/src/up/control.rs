@@ -13,11 +13,9 @@ use weft_proto::admin::TokenKind;
 use weft_queue::DelayQueue;
 use weft_server::control::{Authenticator, Door, Identity, Services};
 use weft_store::Store;
-use weft_tls::Connector;
 use weft_user::UserService;
-use weft_wire::AddressGuard;
 
-use super::{Role, Up, certificates};
+use super::{Role, Up, Wiring, certificates};
 use crate::{
     commands::{Remote, keys},
     settings::{ListenAddress, Settings},
@@ -40,14 +38,8 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub(super) async fn start(
-        up: &Up,
-        settings: &Settings,
-        remote: &Remote,
-        guard: AddressGuard,
-        tls: &Connector,
-        metrics: &mut Registry,
-    ) -> anyhow::Result<Self> {
+    pub(super) async fn start(wiring: &Wiring<'_>, metrics: &mut Registry) -> anyhow::Result<Self> {
+        let Wiring { up, settings, tls, .. } = *wiring;
         let mut control = Self {
             services: Services::default(),
             admin_services: Services::default(),
@@ -78,28 +70,8 @@ impl Control {
             metrics.sub_registry_with_prefix("admin").register_collector(Box::new(monitor.clone()));
         }
         if up.runs(Role::Discovery) {
-            let keeps_idle_claims = needs_tokens(settings, settings.listen.mesh);
-            let kubernetes = Kubernetes::connect(&settings.kubernetes)
-                .await
-                .map_err(|cause| anyhow!("kubernetes: cannot find the cluster: {cause}"))?;
-            let discovery = Discovery::start(
-                &store,
-                weft_discovery::Options {
-                    guard: guard.clone(),
-                    tls: tls.clone(),
-                    keeps_idle_claims,
-                    eureka: settings.eureka.clone(),
-                },
-                kubernetes,
-                metrics,
-            )
-            .await
-            .context(place)?;
+            let discovery = start_discovery(wiring, &store, place, metrics).await?;
             control.services = discovery.serve(control.services);
-            discovery
-                .set_policies(settings.services.clone())
-                .await
-                .context("services: cannot store the policies")?;
             control.discovery = Some(Arc::new(discovery));
         }
         let needs_keys = up.runs(Role::User) || up.runs(Role::Config);
@@ -122,20 +94,7 @@ impl Control {
             keys::edit(&path, |ring| Ok(_ = ring.add(KeyKind::Shared)))?;
         }
         if up.runs(Role::Config) {
-            let elsewhere =
-                || (remote.is_named() || settings.config.needs_registry()).then(|| remote.connect());
-            let mesh =
-                control.in_process(Role::Discovery, "config", TokenKind::Reader).map(Ok).or_else(elsewhere);
-            let around = weft_config::Surroundings {
-                data: settings.data.clone(),
-                keys: settings.key_file(),
-                settings_file: up.settings_file(),
-                tls_keys: certificates::key_files(settings),
-                tls: tls.clone(),
-                services: Arc::new(tokens.clone()),
-                mesh: mesh.transpose()?,
-                guard,
-            };
+            let around = control.around_config(wiring, &tokens)?;
             let config = Config::start(&store, &settings.config, around, metrics).await?;
             control.services = config.serve(control.services);
             control.config = Some(Arc::new(config));
@@ -154,6 +113,28 @@ impl Control {
             monitor: Some(monitor),
             _store: Some(store),
             ..control
+        })
+    }
+
+    fn around_config(
+        &self,
+        wiring: &Wiring<'_>,
+        tokens: &Tokens,
+    ) -> anyhow::Result<weft_config::Surroundings> {
+        let Wiring { up, settings, remote, tls, guard } = *wiring;
+        let mesh = match self.in_process(Role::Discovery, "config", TokenKind::Reader) {
+            None if remote.is_named() || settings.config.needs_registry() => Some(remote.connect()?),
+            here => here,
+        };
+        Ok(weft_config::Surroundings {
+            data: settings.data.clone(),
+            keys: settings.key_file(),
+            settings_file: up.settings_file(),
+            tls_keys: certificates::key_files(settings),
+            tls: tls.clone(),
+            services: Arc::new(tokens.clone()),
+            mesh,
+            guard: guard.clone(),
         })
     }
 
@@ -212,6 +193,27 @@ impl Control {
         };
         is_here.then(|| Mesh::in_process(self.services.in_process(identity)))
     }
+}
+
+/// `place` says where the store is, for its errors.
+async fn start_discovery(
+    wiring: &Wiring<'_>,
+    store: &Store,
+    place: String,
+    metrics: &mut Registry,
+) -> anyhow::Result<Discovery> {
+    let Wiring { settings, tls, guard, .. } = *wiring;
+    let kubernetes = Kubernetes::connect(&settings.kubernetes).await;
+    let kubernetes = kubernetes.map_err(|cause| anyhow!("kubernetes: cannot find the cluster: {cause}"))?;
+    let options = weft_discovery::Options {
+        guard: guard.clone(),
+        tls: tls.clone(),
+        keeps_idle_claims: needs_tokens(settings, settings.listen.mesh),
+        eureka: settings.eureka.clone(),
+    };
+    let discovery = Discovery::start(store, options, kubernetes, metrics).await.context(place)?;
+    discovery.set_policies(settings.services.clone()).await.context("services: cannot store the policies")?;
+    Ok(discovery)
 }
 
 fn needs_tokens(settings: &Settings, address: ListenAddress) -> bool {

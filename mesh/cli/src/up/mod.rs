@@ -3,12 +3,14 @@
 mod banner;
 mod certificates;
 mod control;
+mod demo;
 mod node;
 mod ports;
 mod readiness;
 mod reload;
 mod reporting;
 mod routes;
+mod startup;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -49,6 +51,17 @@ enum Role {
     User,
     Queue,
     Admin,
+}
+
+/// What every role is started with.
+#[derive(Clone, Copy)]
+struct Wiring<'a> {
+    up: &'a Up,
+    settings: &'a Settings,
+    /// Where the roles are that do not run here.
+    remote: &'a Remote,
+    tls: &'a weft_tls::Connector,
+    guard: &'a weft_wire::AddressGuard,
 }
 
 impl Up {
