@@ -44,5 +44,5 @@ fn run(cli: Cli, stages: Vec<Arc<dyn Stage>>) -> anyhow::Result<ExitCode> {
     drop(telemetry);
     // A DNS look-up that hangs must not hold the exit past its deadline.
     runtime.shutdown_background();
-    result
+    result.and_then(|code| output::finish().map(|()| code))
 }

@@ -2,8 +2,11 @@
 
 use std::{
     fmt::Display,
-    io::Write,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    io::{self, Write},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use comfy_table::{Table, presets};
@@ -12,6 +15,7 @@ use weft_client::config::Quoted;
 pub(crate) use weft_console::json::of as json_of;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
+static WRITE_FAILURE: OnceLock<io::Error> = OnceLock::new();
 
 pub(crate) fn choose_json(is_json: bool) {
     IS_JSON.store(is_json, Relaxed);
@@ -23,7 +27,20 @@ pub(crate) fn is_json() -> bool {
 
 /// Prints a line in any mode. Unlike `println!`, it does not panic when the reader has gone, as `head` does.
 pub(crate) fn print(text: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    note_failure(writeln!(io::stdout(), "{text}"));
+}
+
+/// A reader that has gone wanted no more.
+fn note_failure(written: io::Result<()>) {
+    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        let _ = WRITE_FAILURE.set(error);
+    }
+}
+
+/// Fails if any output was lost, as on a full disk.
+pub(crate) fn finish() -> anyhow::Result<()> {
+    note_failure(io::stdout().flush());
+    WRITE_FAILURE.get().map_or(Ok(()), |error| anyhow::bail!("cannot write to standard output: {error}"))
 }
 
 /// Prints `text` for people, or `data` for scripts.
@@ -43,7 +60,7 @@ pub(crate) fn value(name: &str, text: impl Display) {
 
 /// Prints text as it is, with no line end added, or else under its name.
 pub(crate) fn content(name: &str, text: &str) {
-    if is_json() { value(name, text) } else { drop(std::io::stdout().write_all(text.as_bytes())) }
+    if is_json() { value(name, text) } else { note_failure(io::stdout().write_all(text.as_bytes())) }
 }
 
 /// Prints a table, or an array of the API's messages.
@@ -65,6 +82,15 @@ pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<I
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     print(table.trim_fmt());
+}
+
+/// A table after an empty line, unless it has no rows.
+pub(crate) fn section<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_some() {
+        print("");
+        table(header, rows);
+    }
 }
 
 /// In quotes if it would not stay on its line, or could steer the terminal.

@@ -8,7 +8,7 @@ use weft_proto::config::*;
 use super::Session;
 use crate::{
     commands::PAGE_SIZE,
-    output::{array, is_json, json_of, list, print, shown, table, time},
+    output::{array, is_json, json_of, list, print, section, table, time},
 };
 
 impl Session<'_> {
@@ -37,7 +37,7 @@ impl Session<'_> {
             let state = match (&*problem, version == latest_version) {
                 ("", true) => "current".to_owned(),
                 ("", false) => format!("behind {latest_version}"),
-                _ => shown(&problem),
+                _ => problem,
             };
             let since = watcher.update_time.map(time).unwrap_or_default();
             [application, profiles.join(","), label, instance, address, version, since, state]
@@ -86,34 +86,14 @@ fn show_status(
         ]
     };
     table(["SOURCE", "LOCATION", "REVISION", "FILES", "CHECKED", "PROBLEM"], sources.into_iter().map(row));
-    if !broken_files.is_empty() {
-        let row = |BrokenFile { source, file, line, cause, serves_last_good }| {
-            let place =
-                if line == 0 { format!("{source}:{file}") } else { format!("{source}:{file}:{line}") };
-            [
-                place,
-                if serves_last_good { "its last good version" } else { "an error" }.to_owned(),
-                shown(&cause),
-            ]
-        };
-        print("");
-        table(["BROKEN FILE", "SERVED", "CAUSE"], broken_files.into_iter().map(row));
-    }
-    if !held_back.is_empty() {
-        print("");
-        table(["HELD BACK", "PROFILES", "LABEL", "CAUSE"], held_back);
-    }
-    if !pins.is_empty() {
-        let row = |pin: Pin| {
-            [
-                pin.application,
-                pin.label,
-                pin.commit,
-                pin.create_time.map(time).unwrap_or_default(),
-                pin.author,
-            ]
-        };
-        print("");
-        table(["PINNED", "BRANCH", "COMMIT", "SINCE", "BY"], pins.into_iter().map(row));
-    }
+    let row = |BrokenFile { source, file, line, cause, serves_last_good }| {
+        let place = if line == 0 { format!("{source}:{file}") } else { format!("{source}:{file}:{line}") };
+        [place, if serves_last_good { "its last good version" } else { "an error" }.to_owned(), cause]
+    };
+    section(["BROKEN FILE", "SERVED", "CAUSE"], broken_files.into_iter().map(row));
+    section(["HELD BACK", "PROFILES", "LABEL", "CAUSE"], held_back);
+    let row = |pin: Pin| {
+        [pin.application, pin.label, pin.commit, pin.create_time.map(time).unwrap_or_default(), pin.author]
+    };
+    section(["PINNED", "BRANCH", "COMMIT", "SINCE", "BY"], pins.into_iter().map(row));
 }

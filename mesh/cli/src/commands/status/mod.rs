@@ -2,37 +2,50 @@
 
 mod survey;
 
-use serde_json::json;
-use weft_proto::admin::{guard::Kind, *};
+use serde_json::{Value, json};
+use weft_proto::{
+    admin::{guard::Kind, *},
+    queue::TopicStats,
+};
 
 use self::survey::Survey;
 use super::{Remote, breakers, events, services};
-use crate::output::{array, is_json, json_of, print, table, time, words};
+use crate::output::{array, is_json, json_of, print, section, time, words};
 
 /// Of each kind. The console and the other commands have the rest.
 const MAX_SHOWN: usize = 10;
 
 pub(super) async fn run(remote: &Remote) -> anyhow::Result<()> {
     let survey = Survey::take(remote).await?;
-    let problems = problems(&survey);
     if is_json() {
-        let problems =
-            problems.iter().map(|[subject, problem]| json!({"subject": subject, "problem": problem}));
-        print(json!({
-            "problems": Vec::from_iter(problems),
-            "nodes": array(&survey.nodes),
-            "calls": survey.calls.as_ref().map(json_of),
-            "registry": survey.size.as_ref().map(json_of),
-            "troubledInstances": array(&survey.instances),
-            "troubledGuards": array(&survey.guards),
-            "forcedBreakers": array(&survey.forced),
-            "failures": array(&survey.failures),
-            "config": survey.config.as_ref().map(json_of),
-            "topics": survey.topics.as_deref().map(array),
-            "warnings": array(&survey.warnings),
-        }));
-        return Ok(());
+        print(as_json(&survey))
+    } else {
+        show(survey)
     }
+    Ok(())
+}
+
+fn as_json(survey: &Survey) -> Value {
+    let problems = problems(survey)
+        .into_iter()
+        .map(|[subject, problem]| json!({"subject": subject, "problem": problem}));
+    json!({
+        "problems": Value::from_iter(problems),
+        "nodes": array(&survey.nodes),
+        "calls": survey.calls.as_ref().map(json_of),
+        "registry": survey.size.as_ref().map(json_of),
+        "troubledInstances": array(&survey.instances),
+        "troubledGuards": array(&survey.guards),
+        "forcedBreakers": array(&survey.forced),
+        "failures": array(&survey.failures),
+        "config": survey.config.as_ref().map(json_of),
+        "topics": survey.topics.as_deref().map(array),
+        "warnings": array(&survey.warnings),
+    })
+}
+
+fn show(survey: Survey) {
+    let problems = problems(&survey);
     summary(&survey).iter().for_each(|(name, text)| print(format_args!("{name:<9} {text}")));
     section(["PROCESS", "STATE", "VERSION", "STARTED", "ROLES"], survey.nodes.into_iter().map(node_row));
     if problems.is_empty() && survey.failures.is_empty() {
@@ -44,15 +57,6 @@ pub(super) async fn run(remote: &Remote) -> anyhow::Result<()> {
         survey.failures.into_iter().map(failure_row),
     );
     section(events::HEADER, survey.warnings.into_iter().map(events::row));
-    Ok(())
-}
-
-fn section<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let rows = Vec::from_iter(rows);
-    if !rows.is_empty() {
-        print("");
-        table(header, rows);
-    }
 }
 
 fn summary(survey: &Survey) -> Vec<(&'static str, String)> {
@@ -78,44 +82,50 @@ fn summary(survey: &Survey) -> Vec<(&'static str, String)> {
     parts.into_iter().map(|(name, text)| (name, text.unwrap_or("not shown here".to_owned()))).collect()
 }
 
+/// Each with what it is about.
 fn problems(survey: &Survey) -> Vec<[String; 2]> {
-    let mut all = survey.unanswered.clone();
-    let mut add = |rows: &mut dyn Iterator<Item = [String; 2]>| all.extend(rows.take(MAX_SHOWN));
-    add(&mut survey.nodes.iter().filter(|node| node.state() == NodeState::Silent).map(|node| {
+    let silent = survey.nodes.iter().filter(|node| node.state() == NodeState::Silent).map(|node| {
         [node.name.clone(), format!("silent since {}", node.report_time.map(time).unwrap_or_default())]
-    }));
-    add(&mut survey
+    });
+    let instances = survey
         .instances
         .iter()
-        .map(|instance| [format!("{} {}", instance.service, instance.id), services::status(instance)]));
-    add(&mut survey.forced.iter().map(|forced| {
+        .map(|instance| [format!("{} {}", instance.service, instance.id), services::status(instance)]);
+    let forced = survey.forced.iter().map(|forced| {
         let [service, method, state, until] = breakers::row(forced.clone());
         [service, format!("breaker forced {state} for {method} until {until}")]
-    }));
-    add(&mut survey.guards.iter().map(|guard| {
-        let problem = match &guard.kind {
-            Some(Kind::Breaker(breaker)) => format!("breaker of {} is open", breaker.method),
-            Some(Kind::Bulkhead(bulkhead)) => format!("bulkhead of {} is full", bulkhead.capacity),
-            Some(Kind::AvoidedAddress(address)) => format!("{address} is avoided because its calls fail"),
-            None => String::new(),
-        };
-        [format!("{} {}", guard.service, guard.version), format!("{problem}, at {}", guard.gateway)]
-    }));
-    if let Some(config) = &survey.config {
-        let failing = config.sources.iter().filter(|source| !source.problem.is_empty());
-        add(&mut failing.map(|source| [format!("config {}", source.name), source.problem.clone()]));
-        add(&mut config
-            .broken_files
-            .iter()
-            .map(|broken| [format!("config {}", broken.file), broken.cause.clone()]));
-    }
-    add(&mut survey.topics.iter().flatten().filter(|topic| topic.dead > 0).map(|topic| {
-        [
-            format!("queue {}", topic.topic),
-            format!("{} dead: see `weft queue dead {}`", topic.dead, topic.topic),
-        ]
-    }));
+    });
+    let sources = survey.config.iter().flat_map(|config| &config.sources);
+    let sources = sources
+        .filter(|source| !source.problem.is_empty())
+        .map(|source| [format!("config {}", source.name), source.problem.clone()]);
+    let files = survey.config.iter().flat_map(|config| &config.broken_files);
+    let files = files.map(|broken| [format!("config {}", broken.file), broken.cause.clone()]);
+    let dead = survey.topics.iter().flatten().filter(|stats| stats.dead > 0).map(
+        |TopicStats { topic, dead, .. }| {
+            [format!("queue {topic}"), format!("{dead} dead: see `weft queue dead {topic}`")]
+        },
+    );
+
+    let mut all = survey.unanswered.clone();
+    all.extend(silent.take(MAX_SHOWN));
+    all.extend(instances.take(MAX_SHOWN));
+    all.extend(forced.take(MAX_SHOWN));
+    all.extend(survey.guards.iter().map(guard_problem).take(MAX_SHOWN));
+    all.extend(sources.take(MAX_SHOWN));
+    all.extend(files.take(MAX_SHOWN));
+    all.extend(dead.take(MAX_SHOWN));
     all
+}
+
+fn guard_problem(guard: &Guard) -> [String; 2] {
+    let problem = match &guard.kind {
+        Some(Kind::Breaker(breaker)) => format!("breaker of {} is open", breaker.method),
+        Some(Kind::Bulkhead(bulkhead)) => format!("bulkhead of {} is full", bulkhead.capacity),
+        Some(Kind::AvoidedAddress(address)) => format!("{address} is avoided because its calls fail"),
+        None => String::new(),
+    };
+    [format!("{} {}", guard.service, guard.version), format!("{problem}, at {}", guard.gateway)]
 }
 
 fn node_row(node: Node) -> [String; 5] {

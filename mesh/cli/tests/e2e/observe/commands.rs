@@ -97,6 +97,20 @@ async fn with_json_every_command_prints_one_value() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn output_that_is_lost_fails_the_command_unless_its_reader_has_gone() {
+    let run =
+        |output: std::process::Stdio| weft_command(&["completions", "bash"]).stdout(output).output().unwrap();
+    let full = run(std::fs::File::options().write(true).open("/dev/full").unwrap().into());
+    assert_eq!(full.status.code(), Some(1));
+    assert_has(&String::from_utf8_lossy(&full.stderr), &["cannot write to standard output"]);
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert!(run(writer.into()).status.success());
+}
+
 #[tokio::test]
 async fn bash_completes_commands_and_options() {
     let script = Process::spawn(&mut weft_command(&["completions", "bash"])).exit().await.success();
