@@ -22,12 +22,9 @@ pub(super) struct Events {
 
 impl Events {
     pub(super) async fn run(self, remote: &Remote) -> anyhow::Result<()> {
-        let (mut monitor, mut left) =
-            (MonitorServiceClient::new(remote.connect()?.control()), i32::from(self.count));
-        let (search, level) = (
-            self.search.unwrap_or_default(),
-            if self.warnings { EventLevel::Warning } else { EventLevel::Info },
-        );
+        let mut monitor = MonitorServiceClient::new(remote.connect()?.control());
+        let level = if self.warnings { EventLevel::Warning } else { EventLevel::Info };
+        let (search, mut left) = (self.search.unwrap_or_default(), i32::from(self.count));
         let events = remote.pages(async |page_token| {
             let request = ListEventsRequest {
                 page_size: left,
@@ -46,14 +43,14 @@ impl Events {
 
 pub(super) fn row(event: Event) -> [String; 4] {
     let (level, mut text) = (words(event.level().as_str_name(), "EVENT_LEVEL_"), event.message);
-    text.extend((!event.cause.is_empty()).then(|| format!(": {}", event.cause)));
-    text.extend(
-        event
-            .fields
-            .iter()
-            .filter(|(name, _)| !name.ends_with("_id"))
-            .map(|(name, value)| format!(" {name}={value}")),
-    );
-    text.extend((event.repeats > 0).then(|| format!(" (and {} more)", event.repeats)));
+    if !event.cause.is_empty() {
+        text += &format!(": {}", event.cause);
+    }
+    for (name, value) in event.fields.iter().filter(|(name, _)| !name.ends_with("_id")) {
+        text += &format!(" {name}={value}");
+    }
+    if event.repeats > 0 {
+        text += &format!(" (and {} more)", event.repeats);
+    }
     [event.time.map(time).unwrap_or_default(), level, event.node, text]
 }

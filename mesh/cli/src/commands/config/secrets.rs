@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -49,6 +49,17 @@ fn ciphertext_length(text: &str) -> usize {
         .map_or(line.len(), |length| start + length)
 }
 
+/// Whole or not at all, with its permissions, and behind any symbolic link.
+fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    let path = path.canonicalize()?;
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    file.write_all(text.as_bytes())?;
+    fs::set_permissions(&file, path.metadata()?.permissions())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
 impl Session<'_> {
     pub(super) async fn encrypt(
         &mut self,
@@ -56,33 +67,28 @@ impl Session<'_> {
     ) -> anyhow::Result<()> {
         let plaintext = or_from_input(value)?;
         ensure!(!plaintext.is_empty(), "the value is empty");
-        output::value(
-            "ciphertext",
-            match keys {
-                Some(file) => {
-                    let application = weft_config::application_name(&application)?;
-                    Cipher { ring: KeyRing::load(file)?, spring: None }.encrypt(&application, &plaintext)?
-                }
-                None => {
-                    self.remote
-                        .ask(self.client.encrypt(EncryptRequest { application, plaintext }))
-                        .await?
-                        .ciphertext
-                }
-            },
-        );
+        let ciphertext = match keys {
+            Some(file) => {
+                let application = weft_config::application_name(&application)?;
+                Cipher { ring: KeyRing::load(file)?, spring: None }.encrypt(&application, &plaintext)?
+            }
+            None => self.ask_to_encrypt(application, plaintext).await?,
+        };
+        output::value("ciphertext", ciphertext);
         Ok(())
     }
 
     pub(super) async fn decrypt(&mut self, value: Option<String>) -> anyhow::Result<()> {
-        output::value(
-            "plaintext",
-            self.remote
-                .ask(self.client.decrypt(DecryptRequest { ciphertext: or_from_input(value)? }))
-                .await?
-                .plaintext,
-        );
+        output::value("plaintext", self.ask_to_decrypt(or_from_input(value)?).await?.plaintext);
         Ok(())
+    }
+
+    async fn ask_to_encrypt(&mut self, application: String, plaintext: String) -> anyhow::Result<String> {
+        Ok(self.remote.ask(self.client.encrypt(EncryptRequest { application, plaintext })).await?.ciphertext)
+    }
+
+    async fn ask_to_decrypt(&mut self, ciphertext: String) -> anyhow::Result<DecryptResponse> {
+        self.remote.ask(self.client.decrypt(DecryptRequest { ciphertext })).await
     }
 
     pub(super) async fn reencrypt(
@@ -90,30 +96,25 @@ impl Session<'_> {
         files: Vec<PathBuf>,
         for_spring: Option<String>,
     ) -> anyhow::Result<()> {
-        for path in &files {
-            let Some(text) =
-                self.renew(&path.display().to_string(), &read_text(path)?, for_spring.as_deref()).await?
-            else {
-                continue;
-            };
-            let replace = || {
-                let path = path.canonicalize()?;
-                let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-                file.write_all(text.as_bytes())?;
-                fs::set_permissions(&file, path.metadata()?.permissions())?;
-                file.as_file().sync_all()?;
-                file.persist(path).map_err(|error| error.error)
-            };
-            replace().with_context(|| format!("cannot write {}", path.display()))?;
+        if files.is_empty() {
+            return self.reencrypt_documents(for_spring.as_deref()).await;
         }
-        for DocumentVersion { name, version, .. } in
-            if files.is_empty() { self.documents().await? } else { Vec::new() }
-        {
+        for path in &files {
+            let (name, old) = (path.display().to_string(), read_text(path)?);
+            if let Some(text) = self.renew(&name, &old, for_spring.as_deref()).await? {
+                replace_file(path, &text).with_context(|| format!("cannot write {name}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn reencrypt_documents(&mut self, for_spring: Option<&str>) -> anyhow::Result<()> {
+        for DocumentVersion { name, version, .. } in self.documents().await? {
             let old = self
                 .remote
                 .ask(self.client.get_document(GetDocumentRequest { name: name.clone(), version }))
                 .await?;
-            if let Some(content) = self.renew(&name, &old.content, for_spring.as_deref()).await? {
+            if let Some(content) = self.renew(&name, &old.content, for_spring).await? {
                 let request = PublishRequest {
                     name,
                     content,
@@ -143,18 +144,11 @@ impl Session<'_> {
                 if is_spring && for_spring.is_none() {
                     left += 1;
                 } else {
-                    let decrypted = self
-                        .remote
-                        .ask(self.client.decrypt(DecryptRequest { ciphertext: value.clone() }))
-                        .await;
+                    let decrypted = self.ask_to_decrypt(value.clone()).await;
                     let DecryptResponse { plaintext, application } =
                         decrypted.with_context(|| format!("{name}:{}", 1 + renewed.matches('\n').count()))?;
                     let application = for_spring.filter(|_| is_spring).map_or(application, String::from);
-                    let new = self
-                        .remote
-                        .ask(self.client.encrypt(EncryptRequest { application, plaintext }))
-                        .await?
-                        .ciphertext;
+                    let new = self.ask_to_encrypt(application, plaintext).await?;
                     if new.split(':').nth(1) != value.split(':').nth(1) {
                         (value, changed) = (new, changed + 1);
                     }
