@@ -7,10 +7,9 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, TE, X_CONTENT_TYPE_OPTIONS};
 use http_body_util::{BodyExt, Full};
-use prost::Message;
 use prost_reflect::{DynamicMessage, MethodDescriptor, Value};
 use tokio::time;
 use tonic::{Code, Status};
@@ -18,14 +17,12 @@ use tower::ServiceExt;
 use weft_client::Control;
 use weft_proto::{Error, ErrorKind};
 use weft_server::control::{Access, Services, is_cross_site};
-use weft_wire::request_id;
+use weft_wire::{grpc, request_id};
 
 use crate::json;
 
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 const CALL_TIME: Duration = Duration::from_secs(30);
-/// A gRPC message's flag and length.
-const PREFIX_BYTES: usize = 5;
 
 /// None of these gives a secret away.
 const METHODS: &[(&str, &[&str])] = &[
@@ -96,16 +93,7 @@ async fn relay(
     channel: Option<Control>,
     request: Request,
 ) -> Result<Response, Error> {
-    // A form cannot send this type, and a script of another site must ask first, and gets no leave.
-    let is_json = request
-        .headers()
-        .get(CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-    if is_cross_site(&request) {
-        return Err(ErrorKind::Forbidden.because("this port does not answer pages from other sites"));
-    } else if !is_json {
-        return Err(ErrorKind::NotGrpc.because("the console's API takes application/json"));
-    }
+    check_is_from_console(&request)?;
     let channel = channel.ok_or_else(|| {
         ErrorKind::NoRoute.because(format!(
             "this process does not run {service}: start it with --mesh naming one that does"
@@ -142,6 +130,17 @@ async fn relay(
     Ok((headers, json::of_dynamic(&reply).to_string()).into_response())
 }
 
+fn check_is_from_console(request: &Request) -> Result<(), Error> {
+    if is_cross_site(request.uri(), request.headers()) {
+        return Err(ErrorKind::Forbidden.because("this port does not answer pages from other sites"));
+    }
+    // A form cannot send this type, and a script of another site must ask first, and gets no leave.
+    match request.headers().get(CONTENT_TYPE) {
+        Some(kind) if kind.as_bytes().starts_with(b"application/json") => Ok(()),
+        _ => Err(ErrorKind::NotGrpc.because("the console's API takes application/json")),
+    }
+}
+
 /// The request as a gRPC message.
 fn read(method: &MethodDescriptor, json: &[u8]) -> Result<Bytes, Error> {
     let mut reader = serde_json::Deserializer::from_slice(json);
@@ -150,9 +149,8 @@ fn read(method: &MethodDescriptor, json: &[u8]) -> Result<Bytes, Error> {
     let mut message = message.map_err(|error| ErrorKind::BadRequest.because(error.to_string()))?;
     // Only the methods that could show one have this field.
     let _ = message.try_set_field_by_name("hide_secrets", Value::Bool(true));
-    let mut framed = vec![0];
-    framed.put_u32(message.encoded_len() as u32);
-    framed.extend(message.encode_to_vec());
+    let mut framed = Vec::new();
+    grpc::put_message(&mut framed, &message);
     Ok(framed.into())
 }
 
@@ -166,7 +164,7 @@ async fn unary(channel: Control, call: http::Request<tonic::body::Body>) -> Resu
     match Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {
         Some(status) if status.code() == Code::Ok => {
             let message = body.to_bytes();
-            Ok(message.slice(PREFIX_BYTES.min(message.len())..))
+            Ok(message.slice(grpc::PREFIX_BYTES.min(message.len())..))
         }
         Some(status) => Err(Error::from(&status)),
         None => Err(ErrorKind::BackendFailed.because("the reply has no gRPC status")),

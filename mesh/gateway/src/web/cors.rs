@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, header::*, request::Parts};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header::*, request::Parts};
 use serde::Deserialize;
 use tonic::Code;
 use weft_client::call::{Call, Reply};
@@ -117,15 +117,4 @@ pub(super) fn answer_preflight(permit: Option<&Permit>, call: &Call) -> Response
     }
     response.headers_mut().insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600"));
     response
-}
-
-/// Whether a browser says that a page of another origin made the request.
-pub(super) fn is_foreign(head: &Parts) -> bool {
-    match (head.headers.get("sec-fetch-site"), head.headers.get(ORIGIN)) {
-        (Some(site), _) => site != "same-origin" && site != "none",
-        (None, Some(origin)) => {
-            !Uri::try_from(origin.as_bytes()).is_ok_and(|uri| uri.authority() == head.uri.authority())
-        }
-        (None, None) => false,
-    }
 }

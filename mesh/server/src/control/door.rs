@@ -106,9 +106,10 @@ fn secret(headers: &HeaderMap, takes_basic: bool) -> Option<Cow<'_, str>> {
 /// do it, under its own name too (DNS rebinding), and so can a proxy such as Weft's gateway.
 fn check_is_local<B>(request: &Request<B>, takes_other_sites: bool) -> Result<(), Error> {
     let headers = request.headers();
-    let refusal = if !authority(request).is_some_and(|authority| is_loopback(authority.host())) {
+    let refusal = if !authority(request.uri(), headers).is_some_and(|authority| is_loopback(authority.host()))
+    {
         "without a token, this port answers only under the name localhost or a loopback address"
-    } else if !takes_other_sites && is_cross_site(request) {
+    } else if !takes_other_sites && is_cross_site(request.uri(), headers) {
         "this port does not answer pages from other sites"
     } else if headers.contains_key("x-forwarded-for") || headers.contains_key(header::FORWARDED) {
         "a request that comes through a proxy needs a token"
@@ -119,21 +120,22 @@ fn check_is_local<B>(request: &Request<B>, takes_other_sites: bool) -> Result<()
 }
 
 /// Whether a browser says that a page from another site made the request.
-pub fn is_cross_site<B>(request: &Request<B>) -> bool {
+pub fn is_cross_site(target: &Uri, headers: &HeaderMap) -> bool {
     let is_own_page = |origin: &http::HeaderValue| {
-        Uri::try_from(origin.as_bytes()).is_ok_and(|uri| uri.authority() == authority(request).as_ref())
+        Uri::try_from(origin.as_bytes())
+            .is_ok_and(|page| page.authority() == authority(target, headers).as_ref())
     };
-    match request.headers().get("sec-fetch-site") {
+    match headers.get("sec-fetch-site") {
         // This holds also behind a proxy that changes the host.
         Some(site) if site == "same-origin" => false,
         Some(site) if site != "none" => true,
-        _ => !request.headers().get(header::ORIGIN).is_none_or(is_own_page),
+        _ => headers.get(header::ORIGIN).is_some_and(|origin| !is_own_page(origin)),
     }
 }
 
-fn authority<B>(request: &Request<B>) -> Option<Authority> {
-    let host = || Authority::try_from(request.headers().get(header::HOST)?.as_bytes()).ok();
-    request.uri().authority().cloned().or_else(host)
+fn authority(target: &Uri, headers: &HeaderMap) -> Option<Authority> {
+    let host = || Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok();
+    target.authority().cloned().or_else(host)
 }
 
 fn is_loopback(host: &str) -> bool {

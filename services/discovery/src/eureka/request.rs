@@ -61,7 +61,7 @@ fn content_type(headers: &HeaderMap) -> String {
 
 /// A browser resends a Basic password unasked, so here a token does not prove that its holder is asking.
 pub(super) fn refuse_pages(request: &Request) -> Result<(), Error> {
-    if is_cross_site(request) {
+    if is_cross_site(request.uri(), request.headers()) {
         return Err(ErrorKind::Forbidden.because("Eureka's API does not answer pages from other sites"));
     }
     if !request.method().is_safe() && FORMS.contains(&&*content_type(request.headers())) {

@@ -21,13 +21,14 @@ use weft_client::{
     schema::Schema,
 };
 use weft_proto::{Error, ErrorKind};
+use weft_server::control::is_cross_site;
 
 pub(crate) use self::{
     api::Api,
     paths::{Match, Paths},
 };
 use self::{api::Binding, reply::Writer, request::Request};
-use super::{cors, upload};
+use super::upload;
 use crate::routing::Route;
 
 /// gRPC servers take no larger message by default.
@@ -146,7 +147,7 @@ pub(super) fn vet(head: &Parts, is_origin_listed: bool) -> Result<(), Error> {
         }
         _ if is_origin_listed
             || head.headers.contains_key(header::AUTHORIZATION)
-            || !cors::is_foreign(head) =>
+            || !is_cross_site(&head.uri, &head.headers) =>
         {
             Ok(())
         }
