@@ -56,6 +56,19 @@ fn refusal(cause: &'static str) -> Error {
     ErrorKind::Unauthenticated.because(cause)
 }
 
+/// Claims are looked at only once the signature holds.
+fn fault_of_claims(error: &JwtError) -> Option<Error> {
+    Some(match error {
+        JwtError::ExpiredSignature => expired(),
+        JwtError::ImmatureSignature => refusal("the token is not valid yet"),
+        JwtError::InvalidIssuer => refusal("the token is from another issuer"),
+        JwtError::InvalidAudience => refusal("the token is for another audience"),
+        JwtError::MissingRequiredClaim(_) => refusal("the token lacks one of exp, iss and aud"),
+        JwtError::InvalidClaimFormat(_) => refusal("one of the token's claims is malformed"),
+        _ => return None,
+    })
+}
+
 /// By its own name, or else by a path such as `realm_access.roles`.
 fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
     claims.get(name).unwrap_or_else(|| name.split('.').fold(claims, |value, step| &value[step]))
@@ -80,34 +93,38 @@ impl Jwt {
         if self.settings.algorithms.iter().all(|allowed| allowed.0 != header.alg) || header.crit.is_some() {
             return Err(refusal("the token's algorithm or extension is not accepted"));
         }
-        if self.keys_for(&header).is_empty() {
+        if !self.knows_key_named_in(&header) {
+            if let Some(verdict) = self.judge(token, &header) {
+                return verdict;
+            }
             // The issuer may have started to use a new key.
             self.load(Instant::now()).await;
         }
-        let mut cause = match self.state.read().keys.is_empty() {
-            true => ErrorKind::BackendFailed.because("the gateway has no keys of the issuer"),
-            false => refusal("the token is not signed by a key of the issuer"),
-        };
+        self.judge(token, &header).unwrap_or_else(|| match self.state.read().keys.is_empty() {
+            true => Err(ErrorKind::BackendFailed.because("the gateway has no keys of the issuer")),
+            false => Err(refusal("the token is not signed by a key of the issuer")),
+        })
+    }
+
+    /// Nothing unless a known key has signed the token.
+    fn judge(&self, token: &[u8], header: &Header) -> Option<Result<Arc<Grant>, Error>> {
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.settings.issuer]);
         validation.set_audience(&self.settings.audience);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         (validation.validate_nbf, validation.leeway) = (true, NOT_BEFORE_LEEWAY);
-        for key in self.keys_for(&header) {
-            cause = match jsonwebtoken::decode::<Value>(token, &key.decoding, &validation)
-                .map_err(|error| error.into_kind())
-            {
-                Ok(decoded) => return self.keep(token, self.grant(&decoded.claims)?, key),
-                Err(JwtError::ExpiredSignature) => expired(),
-                Err(JwtError::ImmatureSignature) => refusal("the token is not valid yet"),
-                Err(JwtError::InvalidIssuer) => refusal("the token is from another issuer"),
-                Err(JwtError::InvalidAudience) => refusal("the token is for another audience"),
-                Err(JwtError::MissingRequiredClaim(_)) => refusal("the token lacks one of exp, iss and aud"),
-                Err(JwtError::InvalidClaimFormat(_)) => refusal("one of the token's claims is malformed"),
-                Err(_) => cause,
-            };
-        }
-        Err(cause)
+        self.keys_for(header).into_iter().find_map(|key| {
+            match jsonwebtoken::decode::<Value>(token, &key.decoding, &validation) {
+                Ok(decoded) => {
+                    Some(self.grant(&decoded.claims).and_then(|grant| self.keep(token, grant, key)))
+                }
+                Err(error) => fault_of_claims(error.kind()).map(Err),
+            }
+        })
+    }
+
+    fn knows_key_named_in(&self, header: &Header) -> bool {
+        header.kid.is_some() && self.keys_for(header).iter().any(|key| key.jwk.common.key_id == header.kid)
     }
 
     fn keys_for(&self, header: &Header) -> Vec<Arc<Key>> {
@@ -148,8 +165,10 @@ impl Jwt {
     async fn load(self: &Arc<Self>, wanted: Instant) {
         let mut last = self.loading.clone().lock_owned().await;
         match *last {
-            // A load that began earlier can have missed a new key. After a failure, nobody waits for a second.
-            Some(load) if wanted <= if load.has_worked { load.began } else { load.ended } => return,
+            // A load that began earlier can have missed a new key.
+            Some(load) if wanted <= load.began => return,
+            // After a failure, nobody waits for a second.
+            Some(load) if wanted <= load.ended && !load.has_worked => return,
             Some(load) => time::sleep_until(load.ended + TICK).await,
             None => {}
         }

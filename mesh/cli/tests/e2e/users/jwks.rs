@@ -73,6 +73,26 @@ async fn a_rotation_at_a_url_fails_no_call_and_unknown_keys_cause_few_fetches() 
 }
 
 #[tokio::test]
+async fn a_rotation_of_keys_without_names_fails_no_call() {
+    let [old, new, stranger] = ["old", "new", "stranger"].map(|name| {
+        let mut signer = Signer::es256(name);
+        signer.header.kid = None;
+        signer
+    });
+    let (backend, issuer) = (Backend::start("a"), Publisher::of(&[&old]).await);
+    let weft = issuer.gateway(&backend, "").await;
+    old.caller(&weft).seen_as().await.unwrap();
+    issuer.show(200, &[&old, &new]);
+    new.caller(&weft).seen_as().await.unwrap();
+
+    let before = issuer.fetches.load(Relaxed);
+    let lapsed = weft.visitor().bearing(&new.sign(serde_json::json!({"exp": 1})));
+    assert_eq!(error_kind(lapsed.seen_as().await), ErrorKind::Unauthenticated);
+    assert_eq!(issuer.fetches.load(Relaxed), before);
+    assert_eq!(error_kind(stranger.caller(&weft).seen_as().await), ErrorKind::Unauthenticated);
+}
+
+#[tokio::test]
 async fn a_caller_who_hangs_up_does_not_stop_a_fetch() {
     let (backend, old, new) = (Backend::start("a"), Signer::es256("old"), Signer::es256("new"));
     let issuer = Publisher::of(&[&old]).await;

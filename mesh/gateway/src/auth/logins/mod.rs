@@ -235,7 +235,9 @@ async fn watch(
     loop {
         let message = time::timeout(SILENCE, stream.message()).await.map_err(silent)??;
         let message = message.ok_or_else(|| Status::unavailable("the user service ended the watch"))?;
-        logins.upgrade().into_iter().for_each(|logins| logins.hear(message.clone()));
+        if let Some(logins) = logins.upgrade() {
+            logins.hear(message);
+        }
         *is_up = true;
     }
 }
