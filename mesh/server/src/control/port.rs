@@ -2,7 +2,10 @@
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt,
+    future::{self, BoxFuture},
+};
 use http::{HeaderValue, Request, Response, header::WWW_AUTHENTICATE};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, histogram::Histogram},
@@ -12,7 +15,7 @@ use tokio::time::Instant;
 use tonic::{Code, Status};
 use tower::ServiceExt;
 use tracing::{Instrument, Span};
-use weft_proto::{Error, ErrorKind};
+use weft_proto::{Error, ErrorKind, relay};
 use weft_wire::{
     Body, grpc, request_id,
     trace::{self, TraceParent},
@@ -38,7 +41,7 @@ type Times = Family<[(&'static str, String); 1], Histogram>;
 struct Shared {
     services: Services,
     door: Door,
-    draining: Arc<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
+    draining: future::Shared<BoxFuture<'static, ()>>,
     requests: Family<[(&'static str, String); 2], Counter>,
     times: Times,
 }
@@ -50,14 +53,8 @@ impl Port {
         registry.register("requests", "Requests to Weft's own methods and paths", requests.clone());
         let times = Times::new_with_constructor(|| Histogram::new(TIME_BUCKETS));
         registry.register("request_duration_seconds", "The time until their replies begin", times.clone());
-        let started = drain.started().boxed().shared();
-        Self(Arc::new(Shared {
-            services,
-            door,
-            draining: Arc::new(move || started.clone().boxed()),
-            requests,
-            times,
-        }))
+        let draining = drain.started().boxed().shared();
+        Self(Arc::new(Shared { services, door, draining, requests, times }))
     }
 
     /// Whether it has a rule for this path.
@@ -90,7 +87,13 @@ impl Shared {
         id: &HeaderValue,
     ) -> Result<Response<Body>, Error> {
         let rule = rule.ok_or_else(|| ErrorKind::NoRoute.because("this port has no such method or path"))?;
-        let admitted = self.door.admit(&request, rule)?;
+        let admitted = self.door.admit(&request, rule).map_err(|refusal| {
+            // A gateway hands this on to its end user, whose login is not at fault.
+            match request.headers().contains_key(relay::ORIGIN) {
+                true => ErrorKind::BackendFailed.because("the mesh does not take the gateway's own token"),
+                false => refusal,
+            }
+        })?;
         request.extensions_mut().insert(Caller { identity: admitted.identity, address });
         request.headers_mut().insert(&request_id::HEADER, id.clone());
         if let Some(checkpoint) = admitted.checkpoint {
@@ -110,7 +113,7 @@ impl Shared {
             let revoked = admitted.revoked.unwrap_or_else(|| std::future::pending().boxed());
             let error = tokio::select! {
                 () = revoked => ErrorKind::Unauthenticated.because("the token was revoked"),
-                () = draining().then(|()| tokio::time::sleep(LAST_WORDS)) => ErrorKind::NotReady.because("the server is stopping"),
+                () = draining.then(|()| tokio::time::sleep(LAST_WORDS)) => ErrorKind::NotReady.because("the server is stopping"),
             };
             error.to_status(request_id::text(&id))
         };

@@ -131,3 +131,14 @@ async fn one_login_more_than_1000_ends_the_oldest() {
     ends_everywhere(&backend, [&weft, &edge], &oldest, oldest.log_in("alice")).await;
     newer.check_login().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_gateway_whose_own_token_is_revoked_blames_the_mesh_and_not_the_login() {
+    let (backend, weft) = (Backend::start("a"), Weft::guarded().await);
+    let edge = weft.edge(&route_to(&backend, "auth: user")).await;
+    let alice = edge.visitor().join("alice").await;
+    weft.run(&["tokens", "revoke", "edge"]).await.success();
+    assert_eq!(error_kind(alice.check_login().await), ErrorKind::BackendFailed);
+    assert_eq!(error_kind(alice.try_log_in("alice", PASSWORD).await), ErrorKind::BackendFailed);
+    assert_eq!(error_kind(alice.seen_as().await), ErrorKind::BackendFailed);
+}
