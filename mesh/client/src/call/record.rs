@@ -5,6 +5,7 @@ use std::{ops::Deref, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tonic::Code;
 use tracing::{Span, field::Empty};
+use weft_proto::clip;
 use weft_resilience::Vitals;
 use weft_wire::trace;
 
@@ -92,11 +93,12 @@ impl Drop for Record {
 #[cold]
 fn span(backend: &Backend, service: &str, call: &mut Call) -> Span {
     let head = &call.head;
+    let name = if call.is_grpc { head.uri.path().trim_start_matches('/') } else { head.method.as_str() };
     let span = tracing::info_span!(
         target: trace::TARGET,
         parent: call.span.as_deref().and_then(Span::id),
         "attempt",
-        otel.name = if call.is_grpc { head.uri.path().trim_start_matches('/') } else { head.method.as_str() },
+        otel.name = clip(name),
         otel.kind = "client",
         otel.status_description = Empty,
         rpc.system = call.is_grpc.then_some("grpc"),

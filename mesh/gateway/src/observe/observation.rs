@@ -61,7 +61,7 @@ impl Observation {
             if *is_grpc {
                 clip(head.uri.path().trim_start_matches('/'))
             } else {
-                format!("{method} {}", stats.name)
+                clip(&format!("{method} {}", stats.name))
             }
         };
         call.span = traces::begin(trace, &mut head.headers, name).map(Box::new);
@@ -102,6 +102,10 @@ impl Observation {
 
     fn cause(&self, ending: Ending) -> String {
         match (&self.refusal, ending.error, self.status) {
+            // Its message can quote the body or the query, and so a password.
+            (Some(refusal), ..) if refusal.kind == ErrorKind::BadRequest => {
+                "the request is not valid; only its caller is told why".to_owned()
+            }
             (Some(refusal), ..) => clip(&refusal.message),
             (_, Some(kind), _) => format!("the reply broke off: {}", kind.meaning().to_lowercase()),
             _ if ending.code == Code::DeadlineExceeded => "the call's deadline passed".to_owned(),
@@ -152,7 +156,6 @@ impl Observed {
         observation.status = (!self.call.is_grpc).then_some(response.status());
         observation.user = user.filter(|_| observation.access_log.is_some()).map(Into::into);
         if let Some(error) = response.extensions().get::<Error>() {
-            observation.lane.by_error[error.kind as usize].fetch_add(1, Relaxed);
             observation.refusal = Some(Box::new(error.clone()));
         } else if response.extensions().get::<FellBack>().is_some() {
             observation.lane.fallbacks.fetch_add(1, Relaxed);
@@ -187,7 +190,10 @@ impl Drop for Observation {
             self.ending.unwrap_or_else(|| Ending::now(Code::Cancelled)).timed_out_if(self.overdue);
         let refusal = self.refusal.as_ref().map(|refusal| refusal.kind);
         ending.error = refusal.or(ending.error);
-        let has_failed = ending.has_failed() || refusal.is_some_and(|kind| !kind.is_callers_fault());
+        if let Some(kind) = ending.error {
+            self.lane.by_error[kind as usize].fetch_add(1, Relaxed);
+        }
+        let has_failed = ending.has_failed() || ending.error.is_some_and(|kind| !kind.is_callers_fault());
         self.lane.tally.count(ending.code, ending.at - self.started, has_failed);
         if has_failed || refusal.is_some_and(|kind| kind != ErrorKind::Cancelled) {
             self.note_failure(ending);

@@ -18,8 +18,32 @@ use weft_resilience::Bulkhead;
 use super::Metrics;
 use crate::routing::Table;
 
-/// By where the counts are in memory. Holding them keeps that place from being used again.
-type Readings = HashMap<usize, (Arc<dyn Send + Sync>, Count)>;
+/// Where a route's or a version's counts are.
+type Source = dyn Send + Sync;
+
+/// What the sources said at one report.
+#[derive(Default)]
+struct Readings {
+    /// By the source's place in memory, which the weak pointer keeps from being used again.
+    counts: HashMap<usize, (Weak<Source>, Count)>,
+    /// Those that were still in use, so that the last calls of one that goes reach the next report.
+    in_use: Vec<Arc<Source>>,
+}
+
+impl Readings {
+    /// Notes a reading, and gives what it adds to the earlier one, if anything.
+    fn add(&mut self, source: Arc<Source>, reading: Count, earlier: &Self) -> Option<Count> {
+        let (place, mut news) = (Arc::as_ptr(&source).addr(), reading.clone());
+        if let Some((_, before)) = earlier.counts.get(&place) {
+            news.combine(before, u32::wrapping_sub);
+        }
+        self.counts.insert(place, (Arc::downgrade(&source), reading));
+        if Arc::strong_count(&source) > 1 {
+            self.in_use.push(source);
+        }
+        (news.total() > 0 || news.errors > 0 || news.fallbacks > 0).then_some(news)
+    }
+}
 
 pub(crate) struct Reporter {
     metrics: Arc<Metrics>,
@@ -31,20 +55,16 @@ pub(crate) struct Reporter {
 
 impl Reporter {
     pub(crate) fn new(metrics: Arc<Metrics>, table: Arc<ArcSwap<Table>>) -> Self {
-        Self { metrics, table, readings: Readings::new(), routes: Default::default() }
+        Self { metrics, table, readings: Readings::default(), routes: Default::default() }
     }
 
     pub(crate) fn report(&mut self, wants_routes: bool) -> Report {
         let (mut counts, mut failures, mut total) = (Vec::new(), Vec::new(), Count::default());
-        let earlier = std::mem::take(&mut self.readings);
-        let mut news = |source: Arc<dyn Send + Sync>, reading: Count| {
-            let place = Arc::as_ptr(&source).addr();
-            let mut count = reading.clone();
-            earlier.get(&place).iter().for_each(|(_, before)| count.combine(before, u32::wrapping_sub));
-            self.readings.insert(place, (source, reading));
-            Some(count).filter(|count| count.total() > 0 || count.errors > 0 || count.fallbacks > 0)
-        };
-        for stats in self.metrics.used_routes() {
+        let (routes, meters) = (self.metrics.used_routes(), self.metrics.calls.meters());
+        let mut earlier = std::mem::take(&mut self.readings);
+        // Or each would look as if it were still in use.
+        earlier.in_use.clear();
+        for stats in routes {
             let reading = Count {
                 over_quota: stats.errors(ErrorKind::OverQuota) as u32,
                 breaker_open: stats.errors(ErrorKind::BreakerOpen) as u32,
@@ -53,14 +73,16 @@ impl Reporter {
                 ..reading(&stats.totals())
             };
             stats.lanes.iter().for_each(|lane| failures.append(&mut lane.failures.lock()));
-            if let Some(count) = news(stats.clone(), reading) {
+            let name = stats.name.to_string();
+            if let Some(count) = self.readings.add(stats, reading, &earlier) {
                 total.combine(&count, u32::saturating_add);
-                counts.push(Count { kind: TrafficKind::Route.into(), name: stats.name.to_string(), ..count });
+                counts.push(Count { kind: TrafficKind::Route.into(), name, ..count });
             }
         }
-        for meter in self.metrics.calls.meters() {
-            if let Some(count) = news(meter.clone(), reading(&meter.lanes.iter().collect())) {
-                let (name, version) = (meter.service.to_string(), meter.version.clone());
+        for meter in meters {
+            let (name, version) = (meter.service.to_string(), meter.version.clone());
+            let reading = reading(&meter.lanes.iter().collect());
+            if let Some(count) = self.readings.add(meter, reading, &earlier) {
                 counts.push(Count { kind: TrafficKind::Service.into(), name, version, ..count });
             }
         }

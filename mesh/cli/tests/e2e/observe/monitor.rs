@@ -109,6 +109,36 @@ async fn a_version_shows_the_errors_that_retries_hide_but_not_an_applications_ow
 }
 
 #[tokio::test]
+async fn the_series_of_a_route_and_its_version_end_when_they_are_gone_and_their_last_calls_count() {
+    let mut rig = Rig::start("").await;
+    rig.expect(GET, 1, "Ok").await;
+    counts_come_to(&rig.weft, TrafficKind::Route, "shop", &[("", 1, 0)]).await;
+    rig.expect(GET, 2, "Ok").await;
+    reload(&mut rig.weft, "").await;
+    counts_come_to(&rig.weft, TrafficKind::Route, "shop", &[("", 3, 0)]).await;
+    counts_come_to(&rig.weft, TrafficKind::Service, "shop", &[("", 3, 0)]).await;
+    eventually("no series is left", async || !rig.weft.metrics().await.contains(r#""shop""#)).await;
+}
+
+#[tokio::test]
+async fn an_error_of_wefts_own_counts_also_after_the_reply_has_begun() {
+    let rig = Rig::start("timeout: 500ms").await;
+    rig.backend.will(&[Act::Stall]);
+    rig.caller.call(GET, &[], &hello()).await;
+    assert_eq!(rig.weft.metric(r#"weft_gateway_errors_total{route="shop",code="B0100"}"#).await, 1.0);
+}
+
+#[tokio::test]
+async fn a_failure_quotes_nothing_of_a_request() {
+    let weft = Weft::up("").await;
+    let refusal =
+        weft.post("/weft/v1/login", serde_json::json!({"username": "al", "password": 73914628})).await;
+    refusal.assert_error(400, "A0001", "73914628");
+    let noted = failure(&weft, "A0001", 1).await;
+    assert!(!noted.cause.contains("73914628"), "{noted:?}");
+}
+
+#[tokio::test]
 async fn gateways_add_up_and_each_shows_how_it_ended() {
     let (backend, weft) = (Unstable::start().await, Weft::up("").await);
     let gateway = || {
