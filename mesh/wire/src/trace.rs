@@ -84,6 +84,11 @@ impl TraceParent {
         self.flags & SAMPLED != 0
     }
 
+    /// The same place in the trace, marked as not recorded.
+    pub fn without_sampling(self) -> Self {
+        Self { flags: self.flags & !SAMPLED, ..self }
+    }
+
     /// As the parent of a span here. A `state` that is not valid is left out.
     pub fn context(self, state: &str) -> Context {
         let (span, flags) = (u64::from_be_bytes(self.span).into(), TraceFlags::new(self.flags & SAMPLED));

@@ -86,8 +86,9 @@ pub fn begin(
         headers.remove(&trace::STATE);
     }
     if verdict.decision != SamplingDecision::RecordAndSample {
-        if parent.replace(own).is_none() {
-            headers.insert(&trace::PARENT, own.header());
+        let unsampled = own.without_sampling();
+        if parent.replace(unsampled) != Some(unsampled) {
+            headers.insert(&trace::PARENT, unsampled.header());
         }
         return None;
     }

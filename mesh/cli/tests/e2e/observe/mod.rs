@@ -6,6 +6,7 @@ mod logs;
 mod monitor;
 mod replicas;
 mod rust_client;
+mod sampling;
 
 use serde_json::Value;
 use weft_proto::admin::{monitor_service_client::MonitorServiceClient, *};
