@@ -19,14 +19,16 @@ use super::Value;
 const MAX_WAITING: usize = 1000;
 /// The fields that can hold the cause.
 const CAUSES: [&str; 4] = ["cause", "error", "reason", "fault"];
-const LEVELS: [(EventLevel, &str); 3] =
-    [(EventLevel::Info, "info"), (EventLevel::Warning, "warning"), (EventLevel::Error, "error")];
+/// How many of the latest events a new one may be a repeat of.
+const REPEAT_REACH: usize = 16;
 
 type Counts = Family<[(&'static str, &'static str); 1], Counter>;
 
 static COUNTS: LazyLock<Counts> = LazyLock::new(|| {
     let counts = Counts::default();
-    LEVELS.iter().for_each(|(_, name)| drop(counts.get_or_create(&[("level", name)])));
+    for level in [Level::INFO, Level::WARN, Level::ERROR] {
+        drop(counts.get_or_create(&[("level", named(level).1)]));
+    }
     counts
 });
 static WAITING: Mutex<Waiting> =
@@ -46,8 +48,17 @@ pub(super) fn counts() -> Counts {
     COUNTS.clone()
 }
 
+/// As the API and the metric have it.
+fn named(level: Level) -> (EventLevel, &'static str) {
+    match level {
+        Level::ERROR => (EventLevel::Error, "error"),
+        Level::WARN => (EventLevel::Warning, "warning"),
+        _ => (EventLevel::Info, "info"),
+    }
+}
+
 pub(super) fn add(level: Level, message: &str, fields: &[(&'static str, Value<'_>)]) {
-    let (level, name) = LEVELS[usize::from(level <= Level::WARN) + usize::from(level == Level::ERROR)];
+    let (level, name) = named(level);
     COUNTS.get_or_create(&[("level", name)]).inc();
     let mut event = Event { level: level.into(), message: clip(message), ..Event::default() };
     for (name, value) in fields {
@@ -65,30 +76,37 @@ pub(super) fn add(level: Level, message: &str, fields: &[(&'static str, Value<'_
 
 /// The oldest that wait, as many as fit in a report.
 pub fn take() -> Vec<Event> {
-    let waiting = &mut *WAITING.lock();
-    let count = waiting.events.len().min(MAX_INCIDENTS);
-    let events = waiting.events.drain(..count).collect();
-    if let dropped @ 1.. = std::mem::take(&mut waiting.dropped) {
-        let message = format!("{dropped} events came too fast to be kept: see this process's log");
-        waiting.add(Event { level: EventLevel::Warning.into(), message, ..Event::default() });
-    }
-    events
+    WAITING.lock().take()
 }
 
 impl Waiting {
-    fn add(&mut self, mut event: Event) {
-        let is_full = self.events.len() >= MAX_WAITING;
-        if let Some(same) = self.events.iter_mut().rev().take(16).find(|other| is_repeat(other, &event)) {
+    fn add(&mut self, event: Event) {
+        // What operators did has room of its own.
+        let room = if event.fields.contains_key("by") { 2 * MAX_WAITING } else { MAX_WAITING };
+        let mut recent = self.events.iter_mut().rev().take(REPEAT_REACH);
+        if let Some(same) = recent.find(|other| is_repeat(other, &event)) {
             same.repeats = same.repeats.saturating_add(1);
-        } else if is_full && !event.fields.contains_key("by") || self.events.len() >= 2 * MAX_WAITING {
-            // What operators did has room of its own.
+        } else if self.events.len() >= room {
             self.dropped = self.dropped.saturating_add(1);
         } else {
-            // The time tells a process's events apart.
-            self.latest = SystemTime::now().max(self.latest + Duration::from_micros(1));
-            event.time = Some(self.latest.into());
-            self.events.push_back(event);
+            self.push(event);
         }
+    }
+
+    fn push(&mut self, event: Event) {
+        // The time tells a process's events apart.
+        self.latest = SystemTime::now().max(self.latest + Duration::from_micros(1));
+        self.events.push_back(Event { time: Some(self.latest.into()), ..event });
+    }
+
+    fn take(&mut self) -> Vec<Event> {
+        let count = self.events.len().min(MAX_INCIDENTS);
+        let events = self.events.drain(..count).collect();
+        if let dropped @ 1.. = std::mem::take(&mut self.dropped) {
+            let message = format!("{dropped} events came too fast to be kept: see this process's log");
+            self.push(Event { level: EventLevel::Warning.into(), message, ..Event::default() });
+        }
+        events
     }
 }
 
@@ -116,5 +134,9 @@ mod tests {
         (0..1500).for_each(|instance| waiting.add(with("id", instance)));
         waiting.add(with("by", 0));
         assert_eq!((waiting.events.len(), waiting.dropped), (1001, 501));
+
+        (1..500).for_each(|operator| waiting.add(with("by", operator)));
+        waiting.take();
+        assert!(waiting.events.back().unwrap().message.starts_with("501 events came too fast"));
     }
 }

@@ -38,21 +38,13 @@ pub struct Telemetry(Option<SdkTracerProvider>);
 impl Telemetry {
     /// Logs to standard error as `WEFT_LOG` and `WEFT_LOG_FORMAT` say, and traces through `provider`.
     pub fn start(provider: Option<SdkTracerProvider>) -> Result<Self, String> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let filter = variable("WEFT_LOG").as_deref().unwrap_or(DEFAULT_FILTER).parse::<Targets>();
-        let filter =
-            filter.map_err(|error| format!("WEFT_LOG is not a filter such as weft=debug: {error}"))?;
-        let format = match variable("WEFT_LOG_FORMAT").map(|name| name.trim().to_lowercase()).as_deref() {
-            None | Some("text") => Format::Text,
-            Some("json") => Format::Json,
-            Some(other) => return Err(format!("WEFT_LOG_FORMAT is text or json, not {other}")),
-        };
+        let (filter, format) = (chosen_filter()?, chosen_format()?);
         let sink = Sink::of_stream(io::stderr()).map_err(|error| format!("cannot log: {error}"))?;
         let _ = STANDARD_ERROR.set((sink.clone(), format));
 
         let levels = filter.iter().map(|(_, level)| level).chain(filter.default_level());
-        let (finest, wanted, is_tracing) =
-            (levels.fold(LevelFilter::INFO, Ord::max), filter.clone(), provider.is_some());
+        let finest = levels.fold(LevelFilter::INFO, Ord::max);
+        let (wanted, is_tracing) = (filter.clone(), provider.is_some());
         let gate = filter_fn(move |site| match site.is_span() {
             true => is_tracing && site.target() == trace::TARGET,
             false => events::is_one(site) || wanted.would_enable(site.target(), site.level()),
@@ -73,6 +65,23 @@ impl Drop for Telemetry {
     fn drop(&mut self) {
         self.0.iter().for_each(traces::finish);
         sink::flush_all();
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn chosen_filter() -> Result<Targets, String> {
+    let filter = variable("WEFT_LOG").as_deref().unwrap_or(DEFAULT_FILTER).parse();
+    filter.map_err(|error| format!("WEFT_LOG is not a filter such as weft=debug: {error}"))
+}
+
+fn chosen_format() -> Result<Format, String> {
+    match variable("WEFT_LOG_FORMAT").map(|name| name.trim().to_lowercase()).as_deref() {
+        None | Some("text") => Ok(Format::Text),
+        Some("json") => Ok(Format::Json),
+        Some(other) => Err(format!("WEFT_LOG_FORMAT is text or json, not {other}")),
     }
 }
 

@@ -81,20 +81,25 @@ impl Shared {
             let lines = std::mem::replace(&mut *queue, Queue { lines: Vec::new(), is_writing: true }).lines;
             drop(queue);
 
-            let (mut rest, is_end) = (&lines[..], |byte: &u8| *byte == b'\n');
+            let mut rest = &lines[..];
             while !rest.is_empty() {
-                let last = rest[..rest.len().min(PIPE_BUF)]
-                    .iter()
-                    .rposition(is_end)
-                    .or_else(|| rest.iter().position(is_end));
-                let piece = rest.split_off(..last.map_or(rest.len(), |last| last + 1)).unwrap_or_default();
+                let piece;
+                (piece, rest) = rest.split_at(piece_length(rest));
                 if file.write_all(piece).is_err() {
-                    self.dropped.inc_by(piece.iter().filter(|byte| is_end(byte)).count() as u64);
+                    self.dropped.inc_by(piece.iter().filter(|&&byte| byte == b'\n').count() as u64);
                 }
             }
             thread::sleep(REST);
         }
     }
+}
+
+/// As many whole lines as a pipe takes in one piece, or else the first alone.
+fn piece_length(lines: &[u8]) -> usize {
+    let is_end = |byte: &u8| *byte == b'\n';
+    let fitting = &lines[..lines.len().min(PIPE_BUF)];
+    let end = fitting.iter().rposition(is_end).or_else(|| lines.iter().position(is_end));
+    end.map_or(lines.len(), |end| end + 1)
 }
 
 pub(super) fn flush_all() {
