@@ -119,6 +119,7 @@ impl Gateway {
             unrouted,
             access_log: around.access_log,
             trusted_proxies: settings.trusted_proxies.clone(),
+            is_on_loopback,
             stages: Some(around.stages).filter(|stages| !stages.is_empty()).map(Arc::new),
         };
         let (reloads, reloaded) = mpsc::channel(1);

@@ -39,6 +39,7 @@ pub struct Pipeline {
     pub(crate) unrouted: Arc<RouteStats>,
     pub(crate) access_log: Option<AccessLog>,
     pub(crate) trusted_proxies: Vec<Network>,
+    pub(crate) is_on_loopback: bool,
     pub(crate) stages: Option<Arc<Vec<Arc<dyn Stage>>>>,
 }
 
@@ -69,7 +70,11 @@ impl Handler for Pipeline {
         let sent = (call.head.method.clone(), call.head.uri.path_and_query().cloned());
         let (route, web) = match normal {
             Ok(()) if call.is_grpc => (self.table.load().find(Probe::of(&call.head)).cloned(), None),
-            Ok(()) => web::route(&self.table.load(), &mut call),
+            Ok(()) => {
+                let fears_rebinding =
+                    self.is_on_loopback && web::is_local_cleartext(peer, &self.trusted_proxies);
+                web::route(&self.table.load(), &mut call, fears_rebinding)
+            }
             Err(error) => (Err(error), None),
         };
         let stats = (&**route.as_ref().map_or(&self.unrouted, |route| &route.stats), peer.lane);

@@ -29,7 +29,7 @@ use crate::{
     observe::Metrics,
     quota::Limiter,
     routing::{Route, Table, WrittenRoutes},
-    settings::{GatewaySettings, Rules},
+    settings::GatewaySettings,
     user_relay,
 };
 
@@ -208,7 +208,7 @@ impl Planner {
             behind_written: behind_written.collect(),
             is_complete,
             learns_routes: self.tools.learns_routes(),
-            cors: self.tools.settings.defaults.rules_over(Rules::default()).cors.cloned(),
+            cors: self.tools.settings.defaults.rules().cors.cloned(),
             catalog: Default::default(),
             http_paths: Default::default(),
         }));

@@ -49,6 +49,7 @@ fn route(
         filters: Filters::new(rules, strip),
         upstreams: Split(upstreams),
         matched_headers: Vec::new(),
+        matches_on_host: false,
         pin_header: None,
         reply: None,
         user_relay: None,
@@ -69,7 +70,7 @@ pub(super) fn learned(grpc_service: &str, service: &str, tools: &Tools) -> Route
         services: vec![service.to_owned()],
     };
     let upstream = Arc::new(Upstream::new(service, Target::default()));
-    route(summary, &tools.settings.defaults.rules_over(Rules::default()), &[], vec![(1, upstream)], tools)
+    route(summary, &tools.settings.defaults.rules(), &[], vec![(1, upstream)], tools)
 }
 
 /// The user service checks logins itself, and has quotas of its own.
@@ -77,7 +78,7 @@ pub(super) fn to_users(tools: &Tools) -> Route {
     let (name, matches) = (user_relay::SERVICE.to_owned(), format!("/{}/*", user_relay::SERVICE));
     let summary =
         admin::Route { name, matches, destination: "the user service".to_owned(), ..Default::default() };
-    let Rules { deny_origins, cors, envelope, .. } = tools.settings.defaults.rules_over(Rules::default());
+    let Rules { deny_origins, cors, envelope, .. } = tools.settings.defaults.rules();
     let user_relay = Some(UserRelay { control: tools.users.clone(), is_on_loopback: tools.is_on_loopback });
     Route {
         user_relay,
@@ -131,7 +132,7 @@ pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<
         learned: false,
         services: bindings.iter().map(|binding| binding.upstream.name().to_owned()).collect(),
     };
-    let rules = settings.rules_over(tools.settings.defaults.rules_over(Rules::default()));
+    let rules = settings.rules_over(tools.settings.defaults.rules());
     let strip: Vec<_> = settings.pattern.prefix().filter(|_| settings.strip_prefix).collect();
     let pin_header = [&policy.pin_header, &defaults.pin_header]
         .into_iter()
@@ -140,6 +141,7 @@ pub(super) fn written(settings: &RouteSettings, tools: &Tools) -> (Written, Vec<
     let reply = settings.reply.as_ref().map(FixedReply::new);
     let route = Arc::new(Route {
         matched_headers: settings.headers.keys().cloned().collect(),
+        matches_on_host: !settings.host.is_empty(),
         pin_header,
         reply,
         descriptors,

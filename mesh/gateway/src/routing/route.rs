@@ -33,6 +33,7 @@ pub(crate) struct Route {
     pub(crate) reads_identity: bool,
     /// The headers that it matches on.
     pub(crate) matched_headers: Vec<Header>,
+    pub(crate) matches_on_host: bool,
     pub(crate) quotas: Quotas,
     pub(crate) filters: Filters,
     pub(crate) upstreams: Split<Arc<Upstream>>,

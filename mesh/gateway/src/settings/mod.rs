@@ -130,15 +130,12 @@ impl GatewaySettings {
             return Err("gateway.profiles: these count only with routes_from_config".to_owned());
         }
         self.defaults.check_shared().map_err(|cause| format!("gateway.defaults: {cause}"))?;
-        self.defaults
-            .rules_over(Rules::default())
-            .check_roles()
-            .map_err(|cause| format!("gateway.defaults: {cause}"))?;
+        self.defaults.rules().check_roles().map_err(|cause| format!("gateway.defaults: {cause}"))?;
         let mut names = HashSet::new();
         for (index, route) in self.routes.iter().enumerate() {
             let fault = |cause| format!("gateway.routes[{index}]: {cause}");
             route.check().map_err(fault)?;
-            route.rules_over(self.defaults.rules_over(Rules::default())).check_roles().map_err(fault)?;
+            route.rules_over(self.defaults.rules()).check_roles().map_err(fault)?;
             if !names.insert(route.name.to_ascii_lowercase()) {
                 return Err(fault(format!("another route is named {}", route.name)));
             }

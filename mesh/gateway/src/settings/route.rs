@@ -83,6 +83,11 @@ macro_rules! with_shared_keys {
                 }
             }
 
+            /// The rules that it states itself.
+            pub(crate) fn rules(&self) -> Rules<'_> {
+                self.rules_over(Rules::default())
+            }
+
             /// Its rules, with those that it leaves out taken from `base`.
             pub(crate) fn rules_over<'a>(&'a self, base: Rules<'a>) -> Rules<'a> {
                 Rules {
@@ -102,7 +107,7 @@ macro_rules! with_shared_keys {
 
             pub(super) fn check_shared(&self) -> Result<(), String> {
                 Policy::new(&self.policy())?;
-                self.rules_over(Rules::default()).check()
+                self.rules().check()
             }
         }
     };

@@ -4,6 +4,7 @@
 mod cors;
 mod grpc_web;
 mod json;
+mod rebinding;
 mod resolve;
 mod upload;
 
@@ -17,6 +18,7 @@ use weft_wire::grpc;
 pub(crate) use self::{
     cors::Cors,
     json::{Api, Paths},
+    rebinding::is_local_cleartext,
 };
 use self::{cors::Permit, grpc_web::GrpcWeb, json::JsonCall, resolve::resolve};
 use crate::routing::{Probe, Route, Table};
@@ -34,7 +36,11 @@ enum Dialect {
 }
 
 /// Finds the route of a call that is not gRPC, and gives it a gRPC call's head if it stands for one.
-pub(crate) fn route(table: &Table, call: &mut Call) -> (Result<Arc<Route>, Error>, Option<Box<Web>>) {
+pub(crate) fn route(
+    table: &Table,
+    call: &mut Call,
+    fears_rebinding: bool,
+) -> (Result<Arc<Route>, Error>, Option<Box<Web>>) {
     let cors_of = |route: &Result<&Arc<Route>, Error>| {
         route.as_ref().map_or(table.cors.clone(), |route| route.cors.clone())
     };
@@ -49,11 +55,14 @@ pub(crate) fn route(table: &Table, call: &mut Call) -> (Result<Arc<Route>, Error
     }
     let (route, dialect) = resolve(table, Probe::of(&call.head));
     let (permit, mut route) = (cors_of(&route).map(|cors| cors.permit(&call.head.headers)), route.cloned());
+    let is_origin_listed = permit.as_ref().is_some_and(Permit::is_granted);
+    if fears_rebinding && !is_origin_listed {
+        route = route.and_then(|route| rebinding::check(&route, &call.head).map(|()| route));
+    }
     match &dialect {
         Some(Dialect::GrpcWeb(web)) => become_grpc(call, web.content_type_for_backend()),
         Some(Dialect::Json(json)) => {
-            let is_allowed = permit.as_ref().is_some_and(Permit::is_granted);
-            route = route.and_then(|route| json::vet(&call.head, is_allowed).map(|()| route));
+            route = route.and_then(|route| json::vet(&call.head, is_origin_listed).map(|()| route));
             let mut uri = std::mem::take(&mut call.head.uri).into_parts();
             uri.path_and_query = json.path().parse().ok();
             call.head.uri = Uri::from_parts(uri).unwrap_or_default();

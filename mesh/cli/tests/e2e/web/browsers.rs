@@ -96,3 +96,32 @@ async fn origins_that_would_let_strangers_in_are_refused() {
         );
     }
 }
+
+#[tokio::test]
+async fn on_loopback_a_page_under_a_strangers_name_reaches_no_open_route() {
+    let routes = "routes:
+    - {name: named, match: /**, host: shop.test, reply: {body: named}}
+    - {name: listed, match: /listed, cors: {origins: 'http://app.test'}, reply: {body: listed}}
+    - {name: open, match: /**, reply: {body: open}}";
+    let weft = Weft::up(&format!("gateway:\n  {routes}")).await;
+    let (stranger, own_page) = (("origin", "http://rebound.test"), ("sec-fetch-site", "same-origin"));
+    for (host, path, sign, status) in [
+        ("rebound.test", "/", stranger, 403),
+        ("rebound.test", "/", own_page, 403),
+        ("localhost.rebound.test", "/", own_page, 403),
+        ("rebound.test", "/listed", stranger, 403),
+        ("rebound.test", "/weft/v1/usernames/alice", own_page, 403),
+        ("rebound.test", "/", ("user-agent", "curl"), 200),
+        ("shop.test", "/", own_page, 200),
+        ("app.test", "/listed", ("origin", "http://app.test"), 200),
+        ("localhost:8080", "/", own_page, 200),
+        ("app.localhost", "/", own_page, 200),
+        ("[::1]:8080", "/", own_page, 200),
+    ] {
+        let page = http_get(weft.gateway, path, &[("host", host), sign]).await;
+        assert_eq!(page.status(), status, "{host}{path} {sign:?}");
+    }
+
+    let proxied = Weft::up(&format!("gateway:\n  trusted_proxies: [127.0.0.1]\n  {routes}")).await;
+    assert_eq!(http_get(proxied.gateway, "/", &[("host", "www.test"), own_page]).await.status(), 200);
+}
