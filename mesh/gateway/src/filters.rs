@@ -93,7 +93,9 @@ impl Filters {
             call.head.headers.insert(&FORWARDED_PREFIX, prefix.clone());
         }
         // Otherwise the backend could not learn its public name. One that is there comes from a trusted proxy.
-        if let Some(public) = self.host.as_ref().and_then(|_| HeaderValue::try_from(uri.authority()?.as_str()).ok()) {
+        if let Some(public) =
+            self.host.as_ref().and_then(|_| HeaderValue::try_from(uri.authority()?.as_str()).ok())
+        {
             call.head.headers.entry(&FORWARDED_HOST).or_insert(public);
         }
         let mut parts = uri.clone().into_parts();

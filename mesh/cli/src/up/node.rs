@@ -100,6 +100,7 @@ impl Node {
         telemetry::register(&mut metrics);
         let _ = published.set(metrics);
 
+        let settings_problem = reloader.problem();
         chores.spawn(reloader.run(settings.clone(), routes.clone(), control.discovery.clone()));
         let complete = complete(control.config.clone(), gateway.clone().zip(routes));
         readiness::when_complete(&health, complete.boxed(), &mut chores).await;
@@ -109,7 +110,7 @@ impl Node {
         };
         let node = reporting::describe(up, &settings.zone, addresses.admin);
         Ok(Self {
-            reporting: Reporting::start(node, &health, gateway.as_deref(), recipient),
+            reporting: Reporting::start(node, &health, settings_problem, gateway.as_deref(), recipient),
             addresses,
             certificates,
             health,

@@ -11,7 +11,7 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family},
     registry::Registry,
 };
-use tokio::time;
+use tokio::{sync::watch, time};
 use weft_discovery::Discovery;
 
 use super::routes::Routes;
@@ -20,6 +20,9 @@ use crate::{settings::Settings, signals::Signals};
 /// Polling also sees a file that Kubernetes replaces by swapping a symbolic link.
 const POLL: Duration = Duration::from_millis(250);
 
+const NEEDS_RESTART: &str =
+    "a change outside services, gateway.routes, gateway.defaults and gateway.never_route needs a restart";
+
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 pub(super) struct Reloader {
@@ -27,6 +30,7 @@ pub(super) struct Reloader {
     /// Of the file as it was last read.
     stamp: Stamp,
     hangups: Signals,
+    problem: watch::Sender<String>,
     results: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
@@ -38,7 +42,18 @@ impl Reloader {
     /// Make it before the file is first read, so that no change is missed.
     pub(super) fn new(path: PathBuf) -> std::io::Result<Self> {
         let hangups = Signals::catch(&[nix::sys::signal::Signal::SIGHUP])?;
-        Ok(Self { stamp: stamp(&path), path, hangups, results: Family::default() })
+        Ok(Self {
+            stamp: stamp(&path),
+            path,
+            hangups,
+            problem: Default::default(),
+            results: Family::default(),
+        })
+    }
+
+    /// Why the process does not run on the file as it is now, or empty.
+    pub(super) fn problem(&self) -> watch::Receiver<String> {
+        self.problem.subscribe()
     }
 
     pub(super) fn register(&self, metrics: &mut Registry) {
@@ -89,11 +104,14 @@ impl Reloader {
         let settings = loaded.inspect_err(|error| {
             self.results.get_or_create(&[("result", "refused")]).inc();
             tracing::error!(cause = format!("{error:#}"), "kept the last good settings");
+            self.problem.send_replace(format!("kept the last good settings: {error:#}"));
         });
         settings.ok().inspect(|settings| {
-            if settings.fixed_part() != started_with.fixed_part() {
-                tracing::warn!("a change outside services, gateway.routes, gateway.defaults and gateway.never_route needs a restart");
+            let needs_restart = settings.fixed_part() != started_with.fixed_part();
+            if needs_restart {
+                tracing::warn!("{NEEDS_RESTART}");
             }
+            self.problem.send_replace(if needs_restart { NEEDS_RESTART } else { "" }.to_owned());
         })
     }
 }

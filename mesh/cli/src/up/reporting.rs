@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::SystemTime};
 
 use clap::ValueEnum;
-use tokio::task::JoinHandle;
+use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 use weft_admin::{Recipient, Reporter};
 use weft_gateway::Gateway;
@@ -21,13 +21,16 @@ impl Reporting {
     pub(super) fn start(
         node: Node,
         health: &Health,
+        settings_problem: watch::Receiver<String>,
         gateway: Option<&Gateway>,
         recipient: Recipient,
     ) -> Self {
         tracing::info!(version = node.version, roles = node.roles.join(","), "started");
         let gateway = gateway.map(|gateway| Box::new(gateway.reports()) as _);
-        let (reporter, stop) =
-            (Reporter { node, health: health.clone(), gateway, recipient }, CancellationToken::new());
+        let (reporter, stop) = (
+            Reporter { node, health: health.clone(), settings_problem, gateway, recipient },
+            CancellationToken::new(),
+        );
         Self { task: tokio::spawn(reporter.run(stop.clone())), stop }
     }
 

@@ -141,12 +141,21 @@ function instanceProblems(reply) {
  */
 function nodeProblems(nodes) {
   const silent = nodes.filter(({ state }) => state === "NODE_STATE_SILENT");
-  return silent.map(({ name, roles, reportTime }) => ({
-    key: name,
-    state: status("bad", "Process silent"),
-    where: link("processes", name),
-    why: ["Last heard ", ago(reportTime), muted(` (${roles.join(", ")})`)],
-  }));
+  const behind = nodes.filter(({ state, settingsProblem }) => state === "NODE_STATE_READY" && settingsProblem);
+  return [
+    ...silent.map(({ name, roles, reportTime }) => ({
+      key: name,
+      state: status("bad", "Process silent"),
+      where: link("processes", name),
+      why: ["Last heard ", ago(reportTime), muted(` (${roles.join(", ")})`)],
+    })),
+    ...behind.map(({ name, settingsProblem }) => ({
+      key: name,
+      state: status("warn", "Settings not applied"),
+      where: link("processes", name),
+      why: settingsProblem,
+    })),
+  ];
 }
 
 /**

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::time::{self, Instant};
+use tokio::{
+    sync::watch,
+    time::{self, Instant},
+};
 use tokio_util::sync::CancellationToken;
 use weft_client::Control;
 use weft_proto::{
@@ -33,6 +36,8 @@ pub struct Reporter {
     pub node: Node,
     /// Says whether it is ready.
     pub health: Health,
+    /// Why it does not run on its settings file as that is now, or empty.
+    pub settings_problem: watch::Receiver<String>,
     /// Its gateway's part of a report. The argument asks for the routes.
     pub gateway: Option<Box<dyn FnMut(bool) -> Report + Send + Sync>>,
     /// Where they go.
@@ -97,7 +102,12 @@ impl Reporter {
 
     fn report(&mut self, state: NodeState, events: Vec<Event>, with_routes: bool) -> Report {
         let calls = self.gateway.as_mut().map(|gateway| gateway(with_routes)).unwrap_or_default();
-        Report { node: Some(Node { state: state.into(), ..self.node.clone() }), events, ..calls }
+        let settings_problem = weft_proto::clip(&self.settings_problem.borrow());
+        Report {
+            node: Some(Node { state: state.into(), settings_problem, ..self.node.clone() }),
+            events,
+            ..calls
+        }
     }
 
     async fn send(&self, report: Report) -> Result<ReportResponse, Error> {

@@ -87,6 +87,10 @@ fn problems(survey: &Survey) -> Vec<[String; 2]> {
     let silent = survey.nodes.iter().filter(|node| node.state() == NodeState::Silent).map(|node| {
         [node.name.clone(), format!("silent since {}", node.report_time.map(time).unwrap_or_default())]
     });
+    let running = survey.nodes.iter().filter(|node| node.state() == NodeState::Ready);
+    let settings = running
+        .filter(|node| !node.settings_problem.is_empty())
+        .map(|node| [node.name.clone(), node.settings_problem.clone()]);
     let instances = survey
         .instances
         .iter()
@@ -109,6 +113,7 @@ fn problems(survey: &Survey) -> Vec<[String; 2]> {
 
     let mut all = survey.unanswered.clone();
     all.extend(silent.take(MAX_SHOWN));
+    all.extend(settings.take(MAX_SHOWN));
     all.extend(instances.take(MAX_SHOWN));
     all.extend(forced.take(MAX_SHOWN));
     all.extend(survey.guards.iter().map(guard_problem).take(MAX_SHOWN));
@@ -125,7 +130,10 @@ fn guard_problem(guard: &Guard) -> [String; 2] {
         Some(Kind::AvoidedAddress(address)) => format!("{address} is avoided because its calls fail"),
         None => String::new(),
     };
-    [format!("{} {}", guard.service, guard.version).trim_end().to_owned(), format!("{problem}, at {}", guard.gateway)]
+    [
+        format!("{} {}", guard.service, guard.version).trim_end().to_owned(),
+        format!("{problem}, at {}", guard.gateway),
+    ]
 }
 
 fn is_callers_mistake(failure: &Failure) -> bool {

@@ -35,6 +35,31 @@ async fn status_says_that_all_is_well_and_then_what_is_wrong() {
 }
 
 #[tokio::test]
+async fn a_refused_settings_file_is_a_problem_until_it_is_mended() {
+    let mut weft = Weft::up("").await;
+    for (yaml, expected) in [("gatewai: {}", "gatewai"), ("zone: west", "needs a restart"), ("", "[]")] {
+        weft.rewrite(yaml);
+        let problems =
+            async || objects(&weft.run(&["status", "--json"]).await.success())[0]["problems"].to_string();
+        eventually(expected, async || problems().await.contains(expected)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_command_that_may_have_missed_its_aim_says_so() {
+    let weft = Weft::up("").await;
+    for (command, note) in [
+        ("breakers open ordres --method a.B/C", "no service ordres is registered"),
+        ("breakers auto ordres", "still forced open for /a.B/C"),
+        ("queue pause mial", "nothing has been pushed"),
+        ("queue purge mial 7", "no such job is dead"),
+        ("config get ordres", "no source has config"),
+    ] {
+        assert_has(&weft.run(&Vec::from_iter(command.split(' '))).await.stderr, &[note]);
+    }
+}
+
+#[tokio::test]
 async fn status_shows_the_roles_that_run_and_does_not_guess_without_rights() {
     let only_queue = Setup::new("").args(&["--only", "queue"]).start().await;
     assert_has(&only_queue.run(&["status"]).await.success(), &["0 topics", "services  not shown here"]);
