@@ -5,11 +5,13 @@ tools=$PWD/target/tools
 PATH=$tools/bin:$PATH
 
 die() {
-  echo "check: $*" >&2
+  echo "${0##*/}: $*" >&2
   exit 1
 }
 
 has() { command -v "$1" >/dev/null; }
+
+workspace_version() { sed -n '/^\[workspace.package\]/,/^$/s/^version = "\(.*\)"/\1/p' Cargo.toml; }
 
 apt_install() {
   has apt-get || die "install $* and try again: there is no apt-get to do it with"
@@ -59,14 +61,16 @@ need_spring() {
   fi
 }
 
-# need_helm VERSION. Building it takes minutes, so conda-forge's is taken where that can be had.
+# Building it takes minutes, so conda-forge's is taken where that can be had.
 need_helm() {
+  local version=4.2.0
+  local folder=$tools/helm-$version
   if has micromamba; then
-    [[ -x $tools/helm-$1/bin/helm ]] ||
-      micromamba create --yes --quiet --prefix "$tools/helm-$1" --override-channels --channel conda-forge "kubernetes-helm=$1"
-    PATH=$tools/helm-$1/bin:$PATH
+    [[ -x $folder/bin/helm ]] ||
+      micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "kubernetes-helm=$version"
+    PATH=$folder/bin:$PATH
   else
-    need_go_program helm "helm.sh/helm/v${1%%.*}/cmd/helm@v$1"
+    need_go_program helm "helm.sh/helm/v${version%%.*}/cmd/helm@v$version"
   fi
 }
 
