@@ -32,6 +32,18 @@ pub struct Update {
     changes: Vec<Change>,
 }
 
+impl Update {
+    /// For a follower that only sends calls. Metadata can be most of an instance's memory.
+    pub fn without_metadata(mut self) -> Self {
+        for change in &mut self.changes {
+            if let Some(Kind::Instance(instance)) = &mut change.kind {
+                instance.metadata = BTreeMap::new();
+            }
+        }
+        self
+    }
+}
+
 struct Position {
     epoch: String,
     revision: u64,
@@ -50,8 +62,8 @@ impl Position {
 /// What the registry holds for one service.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listing {
-    /// Its instances by id, whatever their status.
-    pub instances: BTreeMap<String, Instance>,
+    /// Its instances by id, whatever their status. Boxed, since a map has room for eleven even when it holds one.
+    pub instances: BTreeMap<String, Box<Instance>>,
     /// The gRPC services that it holds at the gateway.
     pub grpc_services: Vec<String>,
     /// How it is to be called.
@@ -63,9 +75,14 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// Its instances, whatever their status.
+    pub fn all(&self) -> impl Iterator<Item = &Instance> + Clone {
+        self.instances.values().map(AsRef::as_ref)
+    }
+
     /// The instances that take calls.
     pub fn serving(&self) -> impl Iterator<Item = &Instance> + Clone {
-        self.instances.values().filter(|instance| instance.status() == InstanceStatus::Serving)
+        self.all().filter(|instance| instance.status() == InstanceStatus::Serving)
     }
 }
 
@@ -88,7 +105,7 @@ impl Directory {
             let listing = self.services.entry(service.clone()).or_default();
             match change.kind {
                 Some(Kind::Instance(instance)) => {
-                    drop(listing.instances.insert(instance.id.clone(), instance))
+                    drop(listing.instances.insert(instance.id.clone(), instance.into()))
                 }
                 Some(Kind::RemovedId(id)) => drop(listing.instances.remove(&id)),
                 Some(Kind::GrpcServices(held)) => listing.grpc_services = held.names,

@@ -143,7 +143,7 @@ mod tests {
         let route = |keys| format!("gateway: {{routes: [{{name: a, match: /a, {keys}}}]}}");
         for text in [
             "services: {ORDERS: {}, orders: {}}".to_owned(),
-            "queue: {topics: {Mail: {}, mail: {}}}".to_owned(),
+            "queue: {topics: {Mail: {backoff: {}}, mail: {backoff: {}}}}".to_owned(),
             "kubernetes: {owners: {A: a, a: b}}".to_owned(),
             route("to: {A: 1, a: 2}"),
             route("to: a, headers: {X-A: a, x-a: b}"),

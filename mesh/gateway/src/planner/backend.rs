@@ -53,7 +53,7 @@ impl BackendId {
             ..Instance::default()
         });
         Listing {
-            instances: instances.map(|instance| (instance.id.clone(), instance)).collect(),
+            instances: instances.map(|instance| (instance.id.clone(), instance.into())).collect(),
             always_tls: addresses.iter().filter(|fixed| fixed.is_tls).map(ToString::to_string).collect(),
             ..Listing::default()
         }
@@ -124,12 +124,12 @@ impl Backend {
         tools: &Tools,
     ) -> bool {
         self.enrol(id, listing, tools);
-        let schemas = self.distinct_schemas(listing.instances.values());
+        let schemas = self.distinct_schemas(listing.all());
         if !schemas.is_empty() {
             self.last_schemas = schemas;
         }
         self.bindings.iter().for_each(|binding| self.aim(binding, listing, directory, tools));
-        let offered = self.newest_schemas(listing.instances.values());
+        let offered = self.newest_schemas(listing.all());
         let mut has_changed = !offered.iter().map(identity).eq(self.offered.iter().map(identity));
         self.offered = offered;
         match id {
@@ -165,8 +165,8 @@ impl Backend {
     fn enrol(&mut self, id: &BackendId, listing: &Listing, tools: &Tools) {
         let learns_routes = tools.learns_routes_to(id);
         let is_wanted = |instance: &&Instance| !self.bindings.is_empty() || instance.exposed && learns_routes;
-        self.pupils.retain(|id, _| listing.instances.get(id).filter(is_wanted).is_some());
-        for instance in listing.instances.values().filter(is_wanted) {
+        self.pupils.retain(|id, _| listing.instances.get(id).map(AsRef::as_ref).filter(is_wanted).is_some());
+        for instance in listing.all().filter(is_wanted) {
             let tls = self.tls_to_learn(instance, listing, tools);
             let pupil = self.pupils.entry(instance.id.clone()).or_default();
             if std::mem::replace(&mut pupil.tls, tls) != pupil.tls {
@@ -235,7 +235,7 @@ impl Backend {
     }
 
     fn learn_routes(&mut self, id: &BackendId, name: &ServiceName, listing: &Listing, tools: &Tools) -> bool {
-        let exposed = || listing.instances.values().filter(|instance| instance.exposed);
+        let exposed = || listing.all().filter(|instance| instance.exposed);
         let offered = self.newest_schemas(exposed());
         let knows_all =
             exposed().next().is_some() && exposed().all(|instance| self.schema_of(instance).is_some());

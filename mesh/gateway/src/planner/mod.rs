@@ -134,7 +134,7 @@ impl Planner {
 
     fn take_update(&mut self, update: Update) {
         self.patience.get_or_insert_with(|| Instant::now() + PATIENCE);
-        let touched = self.directory.apply(update);
+        let touched = self.directory.apply(update.without_metadata());
         // A breaker can be forced by the name of a route with fixed addresses.
         let fixed = self.tools.settings.routes.iter().filter(|route| !route.addresses.is_empty());
         let named = fixed.filter(|route| touched.contains(&*route.name.to_lowercase()));

@@ -89,7 +89,7 @@ impl Refresher {
 
     /// Takes note of a service's instances.
     pub(crate) fn follow(&mut self, service: &ServiceName, listing: Option<&Listing>) {
-        let instances = listing.into_iter().flat_map(|listing| listing.instances.values());
+        let instances = listing.into_iter().flat_map(|listing| listing.all());
         let instances: Vec<_> = instances.filter(|instance| port(instance).is_some()).cloned().collect();
         let tls = listing.and_then(|listing| listing.policy.tls.clone());
         if instances.is_empty() {

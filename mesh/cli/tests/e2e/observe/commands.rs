@@ -37,6 +37,8 @@ async fn status_says_that_all_is_well_and_then_what_is_wrong() {
 #[tokio::test]
 async fn a_refused_settings_file_is_a_problem_until_it_is_mended() {
     let mut weft = Weft::up("").await;
+    // Only then does the file name the ports that it was started with.
+    weft.restart().await;
     for (yaml, expected) in [("gatewai: {}", "gatewai"), ("zone: west", "needs a restart"), ("", "[]")] {
         weft.rewrite(yaml);
         let problems =
