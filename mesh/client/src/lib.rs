@@ -19,6 +19,8 @@ pub mod directory;
 mod error;
 mod failover;
 mod follower;
+#[cfg(test)]
+mod fuzz;
 mod mesh;
 pub mod queue;
 mod registration;

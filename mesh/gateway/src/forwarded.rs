@@ -26,7 +26,7 @@ pub(crate) fn clean(call: &mut Call, peer: &Peer, trusted_proxies: &[Network]) -
         headers.remove(name);
     }
     let (origin, chain) = match is_trusted {
-        true => extend_chain(headers, peer, trusted_proxies),
+        true => extend_chain(headers, (peer.address, &peer.address_header), trusted_proxies),
         false => (peer.address, peer.address_header.clone()),
     };
     headers.insert(&FORWARDED_FOR, chain);
@@ -50,7 +50,7 @@ fn is_proxy_header(name: &HeaderName) -> bool {
 
 /// Each proxy appends whom it heard from, so the last address that is no trusted proxy is the origin.
 /// What stands before that is the caller's own claim.
-fn extend_chain(headers: &HeaderMap, peer: &Peer, trusted_proxies: &[Network]) -> (IpAddr, HeaderValue) {
+pub(crate) fn extend_chain(headers: &HeaderMap, (peer, peer_header): (IpAddr, &HeaderValue), trusted_proxies: &[Network]) -> (IpAddr, HeaderValue) {
     let mut hops: Vec<_> = headers
         .get_all(&FORWARDED_FOR)
         .iter()
@@ -61,13 +61,13 @@ fn extend_chain(headers: &HeaderMap, peer: &Peer, trusted_proxies: &[Network]) -
         let hop = str::from_utf8(hop).ok()?;
         hop.parse().ok().or_else(|| hop.parse::<SocketAddr>().ok().map(|address| address.ip()))
     };
-    let mut origin = peer.address;
+    let mut origin = peer;
     for address in hops.iter().rev().map_while(|hop| parse(hop)) {
         origin = address.to_canonical();
         if !Network::any_holds(trusted_proxies, address) {
             break;
         }
     }
-    hops.push(peer.address_header.as_bytes());
-    (origin, HeaderValue::try_from(hops.join(&b", "[..])).unwrap_or_else(|_| peer.address_header.clone()))
+    hops.push(peer_header.as_bytes());
+    (origin, HeaderValue::try_from(hops.join(&b", "[..])).unwrap_or_else(|_| peer_header.clone()))
 }

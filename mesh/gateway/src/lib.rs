@@ -5,6 +5,8 @@ mod fallback;
 mod filters;
 mod fixed_reply;
 mod forwarded;
+#[cfg(test)]
+mod fuzz;
 mod inspect;
 mod observe;
 mod paced;

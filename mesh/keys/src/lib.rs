@@ -15,6 +15,8 @@
 mod cipher;
 mod error;
 mod file;
+#[cfg(test)]
+mod fuzz;
 mod key;
 mod ring;
 mod spring;

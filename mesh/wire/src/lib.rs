@@ -3,6 +3,8 @@
 mod account;
 mod address;
 mod body;
+#[cfg(test)]
+mod fuzz;
 pub mod grpc;
 pub mod hop;
 mod pump;

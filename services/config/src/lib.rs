@@ -7,6 +7,8 @@ mod cache;
 mod catalog;
 mod changes;
 mod format;
+#[cfg(test)]
+mod fuzz;
 mod grpc;
 mod hidden;
 mod merge;

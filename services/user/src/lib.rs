@@ -5,6 +5,8 @@ mod backup;
 mod changes;
 mod contact;
 mod filter;
+#[cfg(test)]
+mod fuzz;
 mod gates;
 mod grpc;
 mod guesses;

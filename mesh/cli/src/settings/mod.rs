@@ -1,5 +1,7 @@
 //! The settings file.
 
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod load;
 mod placeholders;
 mod tls;

@@ -94,7 +94,7 @@ impl GrpcWeb {
 }
 
 /// A client may pad each piece that it sends.
-fn decode(text: &[u8]) -> Result<Bytes, Error> {
+pub(super) fn decode(text: &[u8]) -> Result<Bytes, Error> {
     let (mut rest, mut bytes) = (text.trim_ascii(), Vec::new());
     while !rest.is_empty() {
         let end =

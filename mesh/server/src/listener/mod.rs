@@ -3,6 +3,8 @@
 mod admission;
 mod answer;
 mod connection;
+#[cfg(test)]
+mod fuzz;
 mod http1;
 mod http2;
 mod metrics;

@@ -7,10 +7,7 @@ use std::{
 
 use bytes::{Buf, BytesMut};
 use ppp::{HeaderResult, PartialResult, v1, v2};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, Chain, Join},
-    net::TcpStream,
-};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, Chain, Join};
 use weft_wire::{Duplex, Stream};
 
 const HTTP2: &[u8] = b"PRI * HTTP/2.0";
@@ -25,7 +22,7 @@ async fn read_more(stream: &mut impl Duplex, read: &mut BytesMut) -> io::Result<
 }
 
 /// Takes a header of version 1 or 2, and gives the caller's address. A proxy's own check has none.
-pub(super) async fn proxy_header(stream: &mut TcpStream, read: &mut BytesMut) -> io::Result<Option<IpAddr>> {
+pub(super) async fn proxy_header(stream: &mut impl Duplex, read: &mut BytesMut) -> io::Result<Option<IpAddr>> {
     loop {
         read_more(stream, read).await?;
         let (length, source) = match HeaderResult::parse(read) {

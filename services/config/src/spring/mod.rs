@@ -1,6 +1,8 @@
 //! Spring Cloud Config's HTTP API, under `/config`.
 
 mod actions;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod refresh;
 pub(crate) mod render;
 mod route;

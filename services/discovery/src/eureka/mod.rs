@@ -2,6 +2,8 @@
 
 mod cache;
 mod changes;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod history;
 mod lists;
 pub(crate) mod mapping;

@@ -6,6 +6,8 @@
 mod catalog;
 mod client;
 mod follower;
+#[cfg(test)]
+pub(crate) mod fuzz;
 mod handover;
 mod hosts;
 mod lobby;

@@ -2,6 +2,8 @@
 
 mod calls;
 mod file;
+#[cfg(test)]
+mod fuzz;
 mod progress;
 mod restore;
 mod save;

@@ -2,6 +2,8 @@
 
 mod api;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod paths;
 mod printer;
 mod reply;

@@ -2,6 +2,8 @@
 
 mod address;
 mod durability;
+#[cfg(test)]
+mod fuzz;
 mod link;
 
 use std::{sync::LazyLock, time::Duration};

@@ -2,7 +2,7 @@
 //! Well-known types, extensions and unusual encodings are left to prost-reflect, a message at a time.
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use base64::{engine::general_purpose::STANDARD, write::EncoderWriter};
 use bytes::Buf;

@@ -10,7 +10,7 @@ const SCALARS: [&str; 16] = [
 ];
 
 /// A message with every kind of field in every shape.
-fn everything(syntax: &str) -> MessageDescriptor {
+pub(crate) fn everything(syntax: &str) -> MessageDescriptor {
     let plain = if syntax == "proto2" { "optional" } else { "" };
     let kinds = || SCALARS.into_iter().chain(["All", "google.protobuf.BoolValue"]);
     let shapes = kinds().flat_map(|kind| {
@@ -52,7 +52,7 @@ fn add_value(kind: &Kind, rng: &mut Rng, depth: usize, wire: &mut Vec<u8>) {
 }
 
 /// In any order, with fields that come twice, unknown ones, and lists in both encodings.
-fn random(of: &MessageDescriptor, rng: &mut Rng, depth: usize) -> Vec<u8> {
+pub(crate) fn random(of: &MessageDescriptor, rng: &mut Rng, depth: usize) -> Vec<u8> {
     let (all, mut wire) = (Vec::from_iter(of.fields()), Vec::new());
     let chosen = match of.is_map_entry() && rng.u8(..) > 20 {
         true => all,

@@ -1,0 +1,46 @@
+use serde_saphyr::granit_parser::{self as yaml, Event};
+use weft_fuzz::Parser;
+
+use super::placeholders::fill;
+
+const TRICKY: &str = "a: \"b\" # c\n- d\\\u{85}\u{7f} \u{2028} ${V}";
+
+/// Each scalar, and each start or end of a list or a map.
+fn outline(text: &str) -> Option<Vec<String>> {
+    let events = yaml::Parser::new_from_str(text).map(|event| {
+        Some(match event.ok()?.0 {
+            Event::Scalar { value, .. } => format!("={value}"),
+            Event::SequenceStart { .. } => "[".to_owned(),
+            Event::MappingStart { .. } => "{".to_owned(),
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => "end".to_owned(),
+            _ => String::new(),
+        })
+    });
+    events.filter(|event| event.as_deref() != Some("")).collect()
+}
+
+/// A file reads as if a plain word stood for each variable, whatever the variable holds.
+pub(crate) fn placeholders() -> Parser {
+    let seeds = [
+        "a: ${V}\nb: {c: x-${V}, d: ['${V}', \"${V}\"]} # ${V}\n",
+        "a: | # b\n  ${V}\n  c\nd:\n  - >-\n    ${V}\n\n  - &e !!str ${V}\n    f\n  - *e\n",
+    ];
+    Parser::of_text("placeholders", &seeds, "${V} ${V} $ ${ } : - # | > |+ ' , [ ] ? \n--- \u{f8fe}", |text| {
+        let filled = fill(text, &|_| Some(TRICKY.to_owned()));
+        let plain = text.replace("${V}", "W0RD");
+        // YAML limits the length of a key.
+        if plain.contains("${") || text.contains("$${") || text.contains("\\${") || text.len() > 900 {
+            return None;
+        }
+        let expected = Vec::from_iter(outline(&plain)?.iter().map(|own| own.replace("W0RD", TRICKY)));
+        // In the name of an anchor or a tag, a placeholder is no value.
+        let mut names = plain.split_whitespace().filter_map(|word| word.split_once(['&', '*', '!', '%']));
+        if names.any(|(_, name)| name.contains("W0RD")) {
+            return None;
+        }
+        let filled = filled.ok()?;
+        assert_eq!(outline(&filled), Some(expected), "{filled:?}");
+        assert_eq!(filled.matches('\n').count(), text.matches('\n').count());
+        Some(())
+    })
+}
