@@ -45,32 +45,39 @@ fn step(rest: &str, depth: usize) -> (&str, bool, usize) {
 }
 
 fn branch(entries: Vec<Entry<'_>>, depth: usize) -> Node<'_> {
-    let (mut groups, mut is_list) = (IndexMap::<&str, (usize, Vec<Entry<'_>>)>::new(), !entries.is_empty());
+    let (mut groups, mut is_list) = (IndexMap::<&str, Vec<(usize, Entry<'_>)>>::new(), !entries.is_empty());
     for (key, used, value) in entries {
         let (name, is_bracketed, length) = step(&key[used..], depth);
         is_list &= is_bracketed;
-        groups.entry(name).or_insert((used, Vec::new())).1.push((key, used + length, value));
+        groups.entry(name).or_default().push((used, (key, used + length, value)));
     }
     is_list &= (0..groups.len()).all(|index| groups.contains_key(&*index.to_string()));
     if is_list {
         groups.sort_by_cached_key(|name, _| name.parse::<usize>().ok());
     }
-    let mut members = Vec::new();
-    for (name, (start, group)) in groups {
-        let (own, below): (Vec<_>, Vec<_>) = group.into_iter().partition(|(key, used, _)| *used == key.len());
+    let mut members = IndexMap::new();
+    for (name, group) in groups {
+        let (own, below): (Vec<_>, Vec<_>) =
+            group.into_iter().partition(|(_, (key, used, _))| *used == key.len());
         let is_blank = |value: &Value<'_>| matches!(value.kind, ValueKind::Null | ValueKind::EmptyMap);
-        match own.last().filter(|(.., value)| below.is_empty() || !is_list && !is_blank(value)) {
-            Some((.., value)) => {
-                members.push((name, Node::Leaf(value)));
-
-                members.extend(below.into_iter().map(|(key, _, value)| {
-                    (key.get(start..).unwrap_or(key).trim_start_matches('.'), Node::Leaf(value))
-                }));
+        match own.last().filter(|(_, (.., value))| below.is_empty() || !is_list && !is_blank(value)) {
+            Some((_, (.., value))) => {
+                members.insert(name, Node::Leaf(value));
+                // `[a.b]` can have the same name, and wins.
+                for (start, (key, _, value)) in below {
+                    members.entry(key[start..].trim_start_matches('.')).or_insert(Node::Leaf(value));
+                }
             }
-            None => members.push((name, branch(below, depth + 1))),
+            None => {
+                members.insert(name, branch(below.into_iter().map(|(_, entry)| entry).collect(), depth + 1));
+            }
         }
     }
-    if is_list { Node::List(members.into_iter().map(|(_, node)| node).collect()) } else { Node::Map(members) }
+    if is_list {
+        Node::List(members.into_values().collect())
+    } else {
+        Node::Map(members.into_iter().collect())
+    }
 }
 
 impl fmt::Display for Value<'_> {
@@ -158,5 +165,12 @@ mod tests {
     fn a_key_of_any_depth_is_kept() {
         let json = nested(&[&"a.".repeat(100_000)]);
         assert_eq!((json.matches('{').count(), json.matches('a').count()), (MAX_DEPTH + 1, 100_000));
+    }
+
+    #[test]
+    fn a_flat_key_is_whole_and_comes_once_however_its_neighbours_are_spelt() {
+        assert_eq!(nested(&["[a].b", "a.b.c"]), r#"{"a":{"b":0,"b.c":1}}"#);
+        assert_eq!(nested(&["[x.y]", "x", "x.y"]), r#"{"x.y":0,"x":1}"#);
+        assert_eq!(nested(&["x", "x.y", "[x.y]"]), r#"{"x":0,"x.y":2}"#);
     }
 }
