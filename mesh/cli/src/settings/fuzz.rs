@@ -25,22 +25,27 @@ pub(crate) fn placeholders() -> Parser {
         "a: ${V}\nb: {c: x-${V}, d: ['${V}', \"${V}\"]} # ${V}\n",
         "a: | # b\n  ${V}\n  c\nd:\n  - >-\n    ${V}\n\n  - &e !!str ${V}\n    f\n  - *e\n",
     ];
-    Parser::of_text("placeholders", &seeds, "${V} ${V} $ ${ } : - # | > |+ ' , [ ] ? \n--- \u{f8fe}", |text| {
-        let filled = fill(text, &|_| Some(TRICKY.to_owned()));
-        let plain = text.replace("${V}", "W0RD");
-        // YAML limits the length of a key.
-        if plain.contains("${") || text.contains("$${") || text.contains("\\${") || text.len() > 900 {
-            return None;
-        }
-        let expected = Vec::from_iter(outline(&plain)?.iter().map(|own| own.replace("W0RD", TRICKY)));
-        // In the name of an anchor or a tag, a placeholder is no value.
-        let mut names = plain.split_whitespace().filter_map(|word| word.split_once(['&', '*', '!', '%']));
-        if names.any(|(_, name)| name.contains("W0RD")) {
-            return None;
-        }
-        let filled = filled.ok()?;
-        assert_eq!(outline(&filled), Some(expected), "{filled:?}");
-        assert_eq!(filled.matches('\n').count(), text.matches('\n').count());
-        Some(())
-    })
+    Parser::of_text(
+        "placeholders",
+        &seeds,
+        "${V} ${V} $ ${ } : - # | > |+ ' , [ ] ? \n--- \u{f8fe}",
+        |text| {
+            let filled = fill(text, &|_| Some(TRICKY.to_owned()));
+            let plain = text.replace("${V}", "W0RD");
+            // YAML limits the length of a key.
+            if plain.contains("${") || text.contains("$${") || text.contains("\\${") || text.len() > 900 {
+                return None;
+            }
+            let expected = Vec::from_iter(outline(&plain)?.iter().map(|own| own.replace("W0RD", TRICKY)));
+            // In the name of an anchor or a tag, a placeholder is no value.
+            let mut names = plain.split_whitespace().filter_map(|word| word.split_once(['&', '*', '!', '%']));
+            if names.any(|(_, name)| name.contains("W0RD")) {
+                return None;
+            }
+            let filled = filled.ok()?;
+            assert_eq!(outline(&filled), Some(expected), "{filled:?}");
+            assert_eq!(filled.matches('\n').count(), text.matches('\n').count());
+            Some(())
+        },
+    )
 }
