@@ -12,6 +12,9 @@ pub enum KeyError {
     /// The text is not a ring.
     #[error("this is not a key file of Weft's: see line {0}")]
     NotARing(usize),
+    /// The key at this place in the file, from 1, has an id that no ciphertext can name.
+    #[error("key number {0} needs an id of its own, in pairs of hexadecimal digits")]
+    BadId(usize),
     /// A later release wrote the file.
     #[error("the key file has format {0}, which needs a newer weft")]
     NewerFormat(u32),

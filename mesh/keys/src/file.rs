@@ -1,6 +1,7 @@
 //! A ring as a JSON file.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::MetadataExt,
@@ -33,13 +34,22 @@ impl FromStr for KeyRing {
         // serde's own message can quote a key.
         let unreadable = |error: serde_json::Error| KeyError::NotARing(error.line());
         match serde_json::from_str::<Header>(text).map_err(unreadable)?.format {
-            FORMAT => Ok(Self(serde_json::from_str::<Content>(text).map_err(unreadable)?.keys)),
+            FORMAT => Self(serde_json::from_str::<Content>(text).map_err(unreadable)?.keys).checked(),
             format => Err(KeyError::NewerFormat(format)),
         }
     }
 }
 
 impl KeyRing {
+    /// Under any other id, a key would encrypt values that nothing decrypts.
+    fn checked(self) -> Result<Self, KeyError> {
+        let mut ids = HashSet::new();
+        match self.0.iter().position(|key| !hex::decode(&key.id).is_ok_and(|id| ids.insert(id))) {
+            Some(index) => Err(KeyError::BadId(index + 1)),
+            None => Ok(self),
+        }
+    }
+
     /// Reads a key file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, KeyError> {
         let failed = |error| KeyError::File(path.as_ref().to_owned(), error);
@@ -99,5 +109,16 @@ mod tests {
             fault("{\"format\": 1,\n\"keys\": [\"hunter2\"]}"),
             "this is not a key file of Weft's: see line 2"
         );
+    }
+
+    #[test]
+    fn a_key_that_no_ciphertext_could_name_is_refused() {
+        for id in ["prod", "a:b", "AB"] {
+            let mut ring = KeyRing::default();
+            ring.add(KeyKind::Shared);
+            ring.add(KeyKind::Shared);
+            (ring.0[0].id, ring.0[1].id) = ("ab".into(), id.into());
+            assert!(matches!(ring.to_json().parse::<KeyRing>(), Err(KeyError::BadId(2))), "{id}");
+        }
     }
 }
