@@ -36,6 +36,24 @@ impl TryFrom<String> for Network {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = text.trim();
         let network = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-        network.map(Self).ok_or("expected an IP address or a range such as 10.0.0.0/8")
+        network.map(canonical).map(Self).ok_or("expected an IP address or a range such as 10.0.0.0/8")
+    }
+}
+
+/// Addresses are compared as IPv4 where they can be, so `::ffff:10.0.0.7` would hold none.
+fn canonical(network: IpNet) -> IpNet {
+    let bits = network.prefix_len().checked_sub(96).filter(|_| network.addr().to_canonical().is_ipv4());
+    bits.and_then(|bits| IpNet::new(network.addr().to_canonical(), bits).ok()).unwrap_or(network)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ipv4_range_may_be_written_as_ipv6() {
+        let parse = |text: &str| Network::try_from(text.to_owned()).unwrap();
+        assert_eq!(parse("::ffff:10.0.0.7"), parse("10.0.0.7"));
+        assert_eq!(parse("::ffff:10.0.0.0/104"), parse("10.0.0.0/8"));
     }
 }

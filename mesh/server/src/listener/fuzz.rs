@@ -45,7 +45,9 @@ fn networks() -> Parser {
         let network = Network::try_from(text.to_owned()).ok()?;
         assert_eq!(network.to_string().try_into(), Ok(network));
         let written = network.to_string();
-        assert!(Network::any_holds(&[network], written.split_once('/')?.0.parse().unwrap()));
+        let (address, bits) = written.split_once('/')?;
+        let is_wider_than_ipv4 = address.starts_with("::ffff:") && bits.parse::<u8>().unwrap() < 96;
+        assert!(is_wider_than_ipv4 || Network::any_holds(&[network], address.parse().unwrap()));
         Some(())
     })
 }

@@ -22,7 +22,10 @@ async fn read_more(stream: &mut impl Duplex, read: &mut BytesMut) -> io::Result<
 }
 
 /// Takes a header of version 1 or 2, and gives the caller's address. A proxy's own check has none.
-pub(super) async fn proxy_header(stream: &mut impl Duplex, read: &mut BytesMut) -> io::Result<Option<IpAddr>> {
+pub(super) async fn proxy_header(
+    stream: &mut impl Duplex,
+    read: &mut BytesMut,
+) -> io::Result<Option<IpAddr>> {
     loop {
         read_more(stream, read).await?;
         let (length, source) = match HeaderResult::parse(read) {
