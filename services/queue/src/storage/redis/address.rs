@@ -38,11 +38,12 @@ impl RedisAddress {
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
         let scheme = scheme.to_ascii_lowercase();
         let (transport, kind) = scheme.split_once('+').unwrap_or((&scheme, ""));
+        // These would end the login early, and a part of the password would become the host.
+        let with_login = |scheme: &str, login: &str, rest: &str| {
+            parse(format!("{scheme}://{login}{rest}")).filter(|_| !login.contains(['/', '?', '#']))
+        };
         let nodes = |login: &str| {
-            hosts
-                .split(',')
-                .map(|host| parse(format!("{transport}://{login}{}", host.trim())))
-                .collect::<Option<_>>()
+            hosts.split(',').map(|host| with_login(transport, login, host.trim())).collect::<Option<_>>()
         };
         match (transport, kind) {
             ("redis" | "rediss", "cluster") if path.is_empty() && query.is_empty() => {
@@ -54,8 +55,8 @@ impl RedisAddress {
                     "" => String::new(),
                     _ => format!(":{}@", query.strip_prefix("sentinel_password=")?),
                 };
-                let login =
-                    parse(format!("redis://{login}master/{database}")).filter(|_| !master.is_empty())?;
+                let login = with_login("redis", login, &format!("master/{database}"))
+                    .filter(|_| !master.is_empty())?;
                 Some(Topology::Sentinel { sentinels: nodes(&own_login)?, master: master.to_owned(), login })
             }
             _ => parse(self.0.clone()).map(Topology::Single),
@@ -74,5 +75,22 @@ impl TryFrom<String> for RedisAddress {
 impl fmt::Debug for RedisAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Redis")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_password_is_taken_for_a_host() {
+        for url in [
+            "redis+sentinel://a/main?sentinel_password=p@ss#1",
+            "redis+sentinel://:p@ss#1@a/main",
+            "redis+cluster://:p@ss#1@a,b",
+        ] {
+            assert!(RedisAddress::try_from(url.to_owned()).is_err(), "{url}");
+            assert!(RedisAddress::try_from(url.replace('#', "%23")).is_ok(), "{url}");
+        }
     }
 }

@@ -36,7 +36,8 @@ fn addresses() -> Parser {
             Topology::Single(node) => vec![node],
             Topology::Sentinel { sentinels: nodes, .. } | Topology::Cluster(nodes) => nodes,
         };
-        let is_tls = |node: &redis::ConnectionInfo| matches!(node.addr(), redis::ConnectionAddr::TcpTls { .. });
+        let is_tls =
+            |node: &redis::ConnectionInfo| matches!(node.addr(), redis::ConnectionAddr::TcpTls { .. });
         assert!(!nodes.is_empty() && (!text.starts_with("rediss") || nodes.iter().all(is_tls)));
         Some(())
     })
