@@ -17,8 +17,12 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// The same, for a time whose limit is checked elsewhere.
 pub fn parse_any_duration(text: &str) -> Result<Duration, String> {
     // To humantime a capital M is a month. People who write one here mean minutes.
-    let parsed = humantime::parse_duration(&text.trim().to_ascii_lowercase());
-    parsed.map_err(|_| "expected a time with its unit, such as 250ms, 5s or 10m".to_owned())
+    let text = text.trim().to_ascii_lowercase();
+    // It panics on a sum of exactly 2^64 seconds, which a short text of short numbers cannot reach.
+    let is_small =
+        text.len() <= 64 && text.split(char::is_alphabetic).all(|number| number.trim().len() <= 11);
+    let parsed = is_small.then(|| humantime::parse_duration(&text).ok()).flatten();
+    parsed.ok_or_else(|| "expected a time with its unit, such as 250ms, 5s or 10m".to_owned())
 }
 
 /// For `deserialize_with`, on a `Duration` or an `Option` of one.
@@ -71,4 +75,15 @@ pub fn present_section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     section(deserializer).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_that_overflows_is_refused() {
+        assert!(parse_any_duration("18446744073709551615s 1000000000ns").is_err());
+        assert_eq!(parse_duration("31622400000ms"), Ok(LONGEST));
+    }
 }

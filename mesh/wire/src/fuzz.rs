@@ -51,7 +51,10 @@ fn times_and_sizes() -> Parser {
     Parser::of_text("times and sizes", &seeds, words, |text| {
         let size = units::size(serde_json::Value::from(text)).ok().map(|size| assert!(size > 0));
         let Ok(time) = units::parse_duration(text) else { return size };
-        assert_eq!(units::parse_duration(&format!("{}ns", time.as_nanos())), Ok(time));
+        assert_eq!(
+            units::parse_duration(&format!("{}s {}ns", time.as_secs(), time.subsec_nanos())),
+            Ok(time)
+        );
         Some(())
     })
 }
