@@ -4,14 +4,7 @@ use http::{Method, Uri};
 use serde_json::Value;
 use weft_fuzz::Parser;
 
-use super::{
-    lists::Application,
-    mapping, posted,
-    request::Format,
-    route::Route,
-    shown,
-    xml,
-};
+use super::{lists::Application, mapping, posted, request::Format, route::Route, shown, xml};
 use crate::{
     record::{Entry, Record},
     xds::fuzz::names,
@@ -47,7 +40,8 @@ fn register_and_show(document: &Value) -> Option<()> {
 }
 
 fn xml_bodies() -> Parser {
-    let seeds = ["<instance><app>A</app><hostName>h</hostName><ipAddr>::1</ipAddr><port enabled='true'>80</port>\
+    let seeds =
+        ["<instance><app>A</app><hostName>h</hostName><ipAddr>::1</ipAddr><port enabled='true'>80</port>\
         <dataCenterInfo><name>MyOwn</name></dataCenterInfo>\
         <metadata class='m'><zone>a&amp;b</zone><k><![CDATA[<]]></k></metadata></instance>"];
     let words = "< > </ /> <a> </a> <a/> &#0; &#13; &#xffff; &lt; & ]]> <!--a--> <?a?> <!DOCTYPE b='c' :";
@@ -59,12 +53,15 @@ fn json_bodies() -> Parser {
         "dataCenterInfo":{"name":"Amazon","metadata":{"instance-id":"i-1"}},"leaseInfo":{"durationInSecs":9},
         "metadata":{"gRPC_port":"1","weight":2,"some key":"some value","k":"v"}}}"#];
     let words = r#"$ @ $text $value xml: < & ]]> \u0000 \r \t \uffff "":"", "status":"down", null {} []"#;
-    Parser::of_text("Eureka's JSON", &seeds, words, |text| register_and_show(&serde_json::from_str(text).ok()?))
+    Parser::of_text("Eureka's JSON", &seeds, words, |text| {
+        register_and_show(&serde_json::from_str(text).ok()?)
+    })
 }
 
 /// Only a method that may change something does.
 fn routes() -> Parser {
-    let seeds = ["v2/apps/A/h:a%2F1/status?value=DOWN", "apps/a/b?lastDirtyTimestamp=1", "apps/delta", "vips/a"];
+    let seeds =
+        ["v2/apps/A/h:a%2F1/status?value=DOWN", "apps/a/b?lastDirtyTimestamp=1", "apps/delta", "vips/a"];
     Parser::of_text("Eureka's routes", &seeds, "/ ? & = %ff %2f apps instances /metadata /status", |text| {
         let uri: Uri = format!("/eureka/{text}").parse().ok()?;
         let routes = [Method::GET, Method::POST, Method::PUT, Method::DELETE].map(|method| {

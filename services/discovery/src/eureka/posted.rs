@@ -71,7 +71,8 @@ pub(super) fn read(document: &Value, app: &ServiceName) -> Result<Posted, String
     }
     let seconds = lease.number("durationInSecs")?.filter(|&seconds| seconds > 0);
     let lease = Duration::from_secs(seconds.unwrap_or(DEFAULT_LEASE_SECONDS).unsigned_abs());
-    let ids = [Some(fields.text("instanceId")?), details.data_center_metadata.get("instance-id").cloned()];
+    let center_id = details.data_center_metadata.get("instance-id").map(|id| id.trim().to_owned());
+    let ids = [Some(fields.text("instanceId")?), center_id];
     // Eureka's own clients call the host name.
     let host = [&details.host_name, &details.ip_addr].into_iter().find(|host| Address::new(host, 1).is_ok());
     let instance = Instance {
@@ -178,5 +179,19 @@ fn scalar(value: &Value) -> Option<Cow<'_, str>> {
         Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
         Value::Object(fields) => scalar(fields.get("$")?),
         Value::Array(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_from_the_data_center_is_trimmed_like_any_other() {
+        let center = serde_json::json!({"name": "Amazon", "metadata": {"instance-id": " i-1 "}});
+        let instance =
+            serde_json::json!({"app": "a", "hostName": "h", "ipAddr": "i", "dataCenterInfo": center});
+        let posted = read(&serde_json::json!({"instance": instance}), &"a".parse().unwrap()).unwrap();
+        assert_eq!(posted.instance.id, "i-1");
     }
 }
