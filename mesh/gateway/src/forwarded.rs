@@ -50,7 +50,11 @@ fn is_proxy_header(name: &HeaderName) -> bool {
 
 /// Each proxy appends whom it heard from, so the last address that is no trusted proxy is the origin.
 /// What stands before that is the caller's own claim.
-pub(crate) fn extend_chain(headers: &HeaderMap, (peer, peer_header): (IpAddr, &HeaderValue), trusted_proxies: &[Network]) -> (IpAddr, HeaderValue) {
+pub(crate) fn extend_chain(
+    headers: &HeaderMap,
+    (peer, peer_header): (IpAddr, &HeaderValue),
+    trusted_proxies: &[Network],
+) -> (IpAddr, HeaderValue) {
     let mut hops: Vec<_> = headers
         .get_all(&FORWARDED_FOR)
         .iter()

@@ -54,7 +54,8 @@ fn fits<T: PartialEq>(pattern: &[T], input: &[T], star: &T, matches: impl Fn(&T,
 }
 
 fn patterns() -> Parser {
-    let seeds = ["/a.*/G*t¦/a.b/Get", "/**/x/*.c/**¦/a/x/b/x/c.c;v/", "/a%40/*a*b¦/a@/aab", "/**/a/**/b¦/a/a/b"];
+    let seeds =
+        ["/a.*/G*t¦/a.b/Get", "/**/x/*.c/**¦/a/x/b/x/c.c;v/", "/a%40/*a*b¦/a@/aab", "/**/a/**/b¦/a/a/b"];
     Parser::of_text("patterns", &seeds, "/ * /** /* a b /a /x ; %3A", |text| {
         let [pattern, path] = fields(text);
         // Matching takes pattern × path steps, and an operator writes the pattern.
@@ -71,7 +72,8 @@ fn patterns() -> Parser {
 
 /// Nothing that a caller writes before a trusted proxy's entry changes the origin.
 fn forwarded_for() -> Parser {
-    let (trusted, peer) = ([Network::try_from("10.0.0.0/8".to_owned()).unwrap()], IpAddr::from([10, 0, 0, 1]));
+    let (trusted, peer) =
+        ([Network::try_from("10.0.0.0/8".to_owned()).unwrap()], IpAddr::from([10, 0, 0, 1]));
     let seeds = ["192.0.2.9, 10.0.0.3", "[::ffff:10.0.0.2]:80,unknown, 2001:db8::1"];
     Parser::of_bytes("x-forwarded-for", &seeds, ", : . [ ] ; 10.0.0.2", move |claim| {
         let extend = |end: &[u8]| {

@@ -58,6 +58,7 @@ impl Failure {
 fn as_json(detail: &prost_types::Any) -> Option<Value> {
     let mut any = DynamicMessage::new(DETAILS.get_message_by_name("google.protobuf.Any")?);
     any.transcode_from(detail).ok()?;
+    super::shallow::check(&any).ok()?;
     serde_json::to_value(any).ok()
 }
 

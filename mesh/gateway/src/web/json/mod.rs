@@ -8,6 +8,7 @@ mod paths;
 mod printer;
 mod reply;
 mod request;
+mod shallow;
 mod template;
 
 use std::{

@@ -21,6 +21,7 @@ use super::{
     api::{Api, Binding},
     aside_if_heavy,
     failure::Failure,
+    shallow,
 };
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -190,6 +191,7 @@ fn only_field(message: &DynamicMessage, name: &str) -> Result<Value, Error> {
         .descriptor()
         .get_field_by_name(name)
         .ok_or_else(|| unfit(format_args!("it has no field {name}")))?;
+    shallow::check(message).map_err(unfit)?;
     let options = SerializeOptions::new().skip_default_fields(message.has_field(&field));
     let mut whole = message.serialize_with_options(serde_json::value::Serializer, &options).map_err(unfit)?;
     Ok(whole.get_mut(field.json_name()).map_or_else(|| json!({}), Value::take))

@@ -33,6 +33,8 @@ impl Request {
         }
         let (mut values, mut start, mut count) =
             (Deserializer::from_slice(body).into_iter::<IgnoredAny>(), 0, 0);
+        let in_path = self.binding.iter().flat_map(|(_, values)| values);
+        let url_bytes = self.query.len() + in_path.map(String::len).sum::<usize>();
         while values.next().transpose().map_err(|error| format!("the body is not JSON: {error}"))?.is_some() {
             let text = &body[std::mem::replace(&mut start, values.byte_offset())..start];
             count += 1;
@@ -40,8 +42,8 @@ impl Request {
                 &mut framed,
                 &self.message(text).map_err(|cause| format!("message {count}: {cause}"))?,
             );
-            // The path and the query go into each message.
-            if framed.len() > 4 * (super::MAX_REQUEST_MIB << 20) {
+            // The path and the query are read for each message, also if they add nothing to it.
+            if framed.len().max(count * url_bytes) > 4 * (super::MAX_REQUEST_MIB << 20) {
                 return Err("the messages come to more than 16 MiB".to_owned());
             }
         }
@@ -161,4 +163,17 @@ fn set(
             .ok_or_else(|| fault(format!("{name} is not one message")))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::fuzz::method, *};
+
+    #[test]
+    fn a_long_query_is_not_read_for_any_number_of_messages() {
+        let request =
+            Request { method: method("Many"), binding: None, query: format!("id={}", "0".repeat(1 << 20)) };
+        assert!(request.encode(b"{}{}").is_ok());
+        assert_eq!(request.encode(&b"{}".repeat(20)).unwrap_err(), "the messages come to more than 16 MiB");
+    }
 }

@@ -13,6 +13,8 @@ use serde::Serialize;
 use smallvec::SmallVec;
 use weft_wire::BodyError;
 
+use super::shallow;
+
 /// As in prost.
 const MAX_DEPTH: usize = 100;
 
@@ -175,7 +177,7 @@ impl Printer {
         };
         let scanned = fields.as_ref().and_then(|fields| Some((fields, scan(fields, input)?)));
         let Some((fields, values)) = scanned.filter(is_usual) else {
-            return put(text, DynamicMessage::decode(descriptor.clone(), input)?);
+            return Ok(shallow::write(text, &DynamicMessage::decode(descriptor.clone(), input)?)?);
         };
         text.push(b'{');
         for run in values.chunk_by(|one, next| one.0 == next.0) {

@@ -1,5 +1,8 @@
 use fastrand::Rng;
-use prost::encoding::{encode_key, encode_varint};
+use prost::{
+    Message,
+    encoding::{encode_key, encode_varint},
+};
 use serde_json::Value;
 
 use super::*;
@@ -107,5 +110,15 @@ fn a_message_that_is_nested_too_deeply_is_refused() {
         add_delimited(&inner, &mut wire);
     }
     let fault = Printer::new(all.parent_pool()).print(&all, &wire, &mut Vec::new()).unwrap_err();
+    assert_eq!(fault.to_string(), "it is nested too deeply");
+}
+
+#[test]
+fn anys_that_are_nested_too_deeply_are_refused() {
+    let pool = DescriptorPool::global();
+    let wrap =
+        |value, _| prost_types::Any { type_url: "x/google.protobuf.Any".into(), value }.encode_to_vec();
+    let (any, wire) = (pool.get_message_by_name("google.protobuf.Any"), (0..5000).fold(Vec::new(), wrap));
+    let fault = Printer::new(&pool).print(&any.unwrap(), &wire, &mut Vec::new()).unwrap_err();
     assert_eq!(fault.to_string(), "it is nested too deeply");
 }
