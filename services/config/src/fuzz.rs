@@ -65,7 +65,8 @@ fn yaml() -> Parser {
         "o: !!omap [a: 1, b: 2]\ns: !!set {a, b}\nf: !!float 3\nb: !!binary YQ==\n",
         "spring:\n  config.import: optional:a.yml,b/\n  profiles.group.g: a,b\n---\nspring.profiles: a & !b\n",
     ];
-    let words = ": - ? , [ ] { } # ' | > . &x *x <<: \n--- \n... !!str !!int !!null !!omap !!set [0] '' document";
+    let words =
+        ": - ? , [ ] { } # ' | > . &x *x <<: \n--- \n... !!str !!int !!null !!omap !!set [0] '' document";
     Parser::of_bytes("YAML", &seeds, words, |bytes| serve(Format::Yml, bytes))
 }
 
@@ -79,7 +80,8 @@ fn json() -> Parser {
             _ => Vec::new(),
         }
     }
-    let seeds = [r#"{"a": {"b": ["on", null, -1.5e3]}, "c":"\ud83d\ude00\/ x"}"#, "[\n\t{\"k\"\t:true},\"\"]"];
+    let seeds =
+        [r#"{"a": {"b": ["on", null, -1.5e3]}, "c":"\ud83d\ude00\/ x"}"#, "[\n\t{\"k\"\t:true},\"\"]"];
     Parser::of_text("JSON", &seeds, r#"{ } [ ] , : "k": \u0000 \n \b # --- 1E5 -0 null"#, |text| {
         let own = Format::Json.parse(text.as_bytes());
         let reference = serde_json::from_str::<Value>(text).ok()?;
@@ -101,7 +103,7 @@ fn properties() -> Parser {
         "m[0][0].x=1\nm[x.y]=2\nm.x=3\n#---\nm.x.y=4\n[n].o=5\nn.o.p=6",
         "spring.profiles.group.g=a,b,c\nspring.profiles.include[0]=g\nspring.config.import=${x}.yml",
     ];
-    let words = "= : . , [ ] [] [0] [1] \\\n \\u \\ud83d \n#---\n ! # \u{c} \nm. \nm.x";
+    let words = "= : . , [ ] [] [0] [0][0] [1] \\\n \\u \\ud83d \n#---\n ! # \u{c} \nm. \nm.x";
     Parser::of_bytes(".properties", &seeds, words, |bytes| serve(Format::Properties, bytes))
 }
 
@@ -135,7 +137,8 @@ fn scalars() -> Parser {
             let documents = Format::Yml.parse(format!("a: {text}").as_bytes()).ok()?;
             documents.first()?.properties.first().map(|own| (own.text.clone(), own.kind))
         };
-        let (text, kind) = read(text).filter(|own| matches!(own.1, ValueKind::Number | ValueKind::Boolean))?;
+        let (text, kind) =
+            read(text).filter(|own| matches!(own.1, ValueKind::Number | ValueKind::Boolean))?;
         serde_json::from_str::<serde::de::IgnoredAny>(&text).unwrap();
         assert_eq!(read(&text), Some((text, kind)));
         Some(())

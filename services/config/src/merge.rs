@@ -6,12 +6,15 @@ use weft_client::config::{Value, Values};
 
 use crate::{format::Property, select::Chosen};
 
+/// In one key. Each costs a hash of all that is before it.
+const MAX_LISTS: usize = 128;
+
 /// The property that wins for each key, in the order in which the keys first come.
 pub(crate) struct Merged<'a>(pub(crate) Vec<(&'a Chosen, &'a Property)>);
 
 /// Each start of a key that is followed by an index, with that index.
 fn lists(key: &str) -> impl Iterator<Item = (&str, &str)> {
-    key.match_indices('[').filter_map(|(at, _)| {
+    key.match_indices('[').take(MAX_LISTS).filter_map(|(at, _)| {
         let digits = key[at + 1..].bytes().take_while(u8::is_ascii_digit).count();
         let (index, rest) = key[at + 1..].split_at(digits);
         (digits > 0 && rest.starts_with(']')).then_some((&key[..at], index))
@@ -68,5 +71,15 @@ impl<'a> Merged<'a> {
             }
         }
         hex::encode(&hash.finalize()[..8])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_of_many_indexes_is_hashed_a_bounded_number_of_times() {
+        assert_eq!(lists(&"[0]".repeat(100_000)).count(), MAX_LISTS);
     }
 }

@@ -5,7 +5,7 @@ use weft_proto::{Error, ErrorKind, ServiceName};
 /// The name of the files that every application reads.
 pub(crate) const SHARED: &str = weft_keys::EVERY_APPLICATION;
 pub(crate) const DEFAULT_PROFILE: &str = "default";
-const MAX_NAME_BYTES: usize = 200;
+pub(crate) const MAX_NAME_BYTES: usize = 200;
 const MAX_PATH_BYTES: usize = 1024;
 
 /// A request as it came. Each text is a list between commas.

@@ -90,9 +90,12 @@ impl TryFrom<Written> for SearchPaths {
         for path in paths {
             let fault =
                 || format!("{path} is not a folder inside the source; `**` must stand alone between slashes");
-            let template = normalize("", &path.trim().to_lowercase()).ok_or_else(fault)?;
-            let widest =
-                VARIABLES.iter().fold(template.clone(), |text, variable| text.replace(variable, "\0"));
+            let template = normalize("", &path.trim().to_lowercase());
+            let template = template.filter(|text| !text.contains('\0')).ok_or_else(fault)?;
+            // Without a wildcard of its own, its brackets stand for themselves.
+            let is_literal = template.contains('{') && !template.contains(WILDCARDS);
+            let widest = if is_literal { Pattern::escape(&template) } else { template.clone() };
+            let widest = VARIABLES.iter().fold(widest, |text, variable| text.replace(variable, "\0"));
             let widest = widest.replace("\0*", "\0").replace("*\0", "\0").replace('\0', "?*");
             if widest.contains(['{', '}']) {
                 return Err(format!("{path}: the variables are {}", VARIABLES.join(", ")));
@@ -100,7 +103,7 @@ impl TryFrom<Written> for SearchPaths {
             // A label can have slashes.
             let deeper = template
                 .contains("{label}")
-                .then(|| Some(format!("{}**", widest.split_once("?*")?.0)))
+                .then(|| Some(format!("{}**", widest.split_once("?*")?.0.trim_end_matches(|c| c != '/'))))
                 .flatten();
             all.widest.push(Folder::parse(widest).ok_or_else(fault)?);
             all.widest.extend(deeper.and_then(Folder::parse));
@@ -170,4 +173,24 @@ pub(crate) fn normalize(folder: &str, path: &str) -> Option<String> {
         }
     }
     Some(segments.join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_is_read_in_every_folder_that_a_variable_can_lead_to() {
+        for (template, path) in
+            [("{application}/[ab]", "orders/[ab]/a.json"), ("at-{label}", "at-feat/x/a.json")]
+        {
+            let paths = SearchPaths::try_from(Written::Text(template.into())).unwrap();
+            assert_eq!(paths.format_of(path), Some(Format::Json), "{template}");
+        }
+    }
+
+    #[test]
+    fn a_nul_is_not_taken_for_a_variable() {
+        assert!(SearchPaths::try_from(Written::Text("a\0".into())).is_err());
+    }
 }

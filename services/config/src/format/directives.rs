@@ -1,6 +1,9 @@
 //! The `spring.*` keys that say when a document counts, and what it brings along.
 
 use super::{Fault, Property, profiles::Condition};
+use crate::query::MAX_NAME_BYTES;
+
+const MAX_ITEMS: usize = 1000;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Directives {
@@ -27,6 +30,7 @@ impl Directives {
             let key =
                 key.strip_suffix(']').and_then(|key| key.rsplit_once('[')).map_or(&*key, |(list, _)| list);
             let items = property.text.split(',').map(str::trim).filter(|item| !item.is_empty());
+            let items = items.take(MAX_ITEMS + 1);
             match &*key.replace(['-', '_'], "") {
                 // The second is how Spring Boot spelt it before 2.4.
                 "config.activate.onprofile" | "profiles" => {
@@ -46,9 +50,16 @@ impl Directives {
                 }
                 _ => {
                     if let Some(group) = key.strip_prefix("profiles.group.") {
+                        // Each member holds a copy.
+                        if group.len() > MAX_NAME_BYTES {
+                            return Err(Fault::at(property.line, "a group's name has at most 200 bytes"));
+                        }
                         all.groups.extend(items.map(|member| (group.to_owned(), member.to_lowercase())));
                     }
                 }
+            }
+            if all.conditions.len() + all.includes.len() + all.groups.len() + all.imports.len() > MAX_ITEMS {
+                return Err(Fault::at(property.line, "a document names at most 1,000 profiles and imports"));
             }
         }
         Ok(Some(all).filter(|all| *all != Self::default()))

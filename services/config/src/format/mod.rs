@@ -108,7 +108,7 @@ impl Format {
                 // JSON is YAML, whose parser gives each value's line but would forgive too much.
                 let checked = serde_json::from_str::<serde::de::IgnoredAny>(text);
                 checked.map_err(|error| Fault::at(error.line() as u32, error.to_string()))?;
-                yaml::parse(text)?
+                yaml::parse(&escaped_for_yaml(text))?
             }
         };
         if documents.len() > MAX_DOCUMENTS {
@@ -122,6 +122,20 @@ impl Format {
         };
         documents.into_iter().map(document).collect()
     }
+}
+
+/// Valid JSON has the characters that YAML refuses only inside its strings.
+fn escaped_for_yaml(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                escaped += &format!("\\u{:04x}", c as u32)
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 #[cfg(test)]

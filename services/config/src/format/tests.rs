@@ -139,6 +139,22 @@ fn conditions_choose_documents() {
     assert!(!is_active("(a | c) & !b", "a,b") && !is_active("a & b", "a"));
 }
 
+#[test]
+fn json_may_hold_characters_that_yaml_may_not() {
+    let odd = "\u{7f}\u{85}\u{9f}\u{2028}\u{feff}\u{ffff}";
+    assert_eq!(read(Format::Json, &format!(r#"{{"a": "{odd}"}}"#)), format!("a={odd}"));
+}
+
+#[test]
+fn a_small_file_cannot_make_a_huge_group() {
+    let group = |name: usize, members: usize| {
+        format!("spring.profiles.group.{}={}", "g".repeat(name), "a,".repeat(members))
+    };
+    assert!(Format::Properties.parse(group(200, 1000).as_bytes()).is_ok());
+    assert!(fault(Format::Properties, group(100_000, 1000)).contains("at most 200 bytes"));
+    assert!(fault(Format::Properties, group(200, 100_000)).contains("at most 1,000"));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
 

@@ -12,6 +12,9 @@ use crate::{
     query::Asked,
 };
 
+/// YAML wants a `?` before a key of more than 1,024 characters.
+const MAX_SIMPLE_KEY_BYTES: usize = 1000;
+
 /// Spring has no null, `[]` or `{}`.
 fn as_in_spring(value: &mut Value<'_>) {
     if !matches!(value.kind, ValueKind::Number | ValueKind::Boolean) {
@@ -120,9 +123,26 @@ fn yaml(node: &Node<'_>, indent: usize, text: &mut String) {
                 } else {
                     format!("\n{}", " ".repeat(indent + 2))
                 };
-                *text += &format!("{}{}:{gap}", margin(index), scalar(name));
+                let key = match scalar(name) {
+                    key if key.len() > MAX_SIMPLE_KEY_BYTES => format!("? {key}\n{}", " ".repeat(indent)),
+                    key => key,
+                };
+                *text += &format!("{}{key}:{gap}", margin(index));
                 yaml(member, indent + 2, text);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_key_is_written_as_valid_yaml() {
+        let key = format!("a[0].{0}.{0}", "k".repeat(2000));
+        let values = Values([(&*key, Value::new("v", ValueKind::Unspecified))].into_iter().collect());
+        let documents = Format::Yml.parse(merged(values, Format::Yml).as_bytes()).unwrap();
+        assert_eq!(*documents[0].properties[0].key, key);
     }
 }
