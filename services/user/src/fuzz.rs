@@ -10,7 +10,8 @@ fn user_names() {
 /// The name that is stored and shown leads to the same account, in any letter case.
 fn usernames() -> Parser {
     let seeds = [" Alice.1", "ZOË", "ΟΔΥΣΣΕΥΣ", "ｶﾅ", "张三", "שלום", "नमस्ते", "한글", "ab"];
-    let words = "\u{301} \u{308} \u{345} \u{200c} \u{200d} \u{94d} \u{ff9e} \u{1161} · ・ ς ẞ K Ω ǅ ı Ａ Ꭰ ١ @";
+    let words =
+        "\u{301} \u{308} \u{345} \u{200c} \u{200d} \u{94d} \u{ff9e} \u{1161} · ・ ς ẞ K Ω ǅ ı Ａ Ꭰ ١ @";
     Parser::of_text("usernames", &seeds, words, |text| {
         let name: Username = text.parse().ok()?;
         assert!(!name.contains(|c: char| c.is_control() || c.is_whitespace()));
