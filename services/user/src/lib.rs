@@ -6,6 +6,8 @@ mod bulk;
 mod changes;
 mod contact;
 mod filter;
+#[cfg(test)]
+mod fuzz;
 mod gates;
 mod grpc;
 mod guesses;

@@ -2,10 +2,13 @@
 
 mod api;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod paths;
 mod printer;
 mod reply;
 mod request;
+mod shallow;
 mod template;
 
 use std::{

@@ -1,5 +1,8 @@
 use fastrand::Rng;
-use prost::encoding::{encode_key, encode_varint};
+use prost::{
+    Message,
+    encoding::{encode_key, encode_varint},
+};
 use serde_json::Value;
 
 use super::*;
@@ -10,7 +13,7 @@ const SCALARS: [&str; 16] = [
 ];
 
 /// A message with every kind of field in every shape.
-fn everything(syntax: &str) -> MessageDescriptor {
+pub(crate) fn everything(syntax: &str) -> MessageDescriptor {
     let plain = if syntax == "proto2" { "optional" } else { "" };
     let kinds = || SCALARS.into_iter().chain(["All", "google.protobuf.BoolValue"]);
     let shapes = kinds().flat_map(|kind| {
@@ -52,7 +55,7 @@ fn add_value(kind: &Kind, rng: &mut Rng, depth: usize, wire: &mut Vec<u8>) {
 }
 
 /// In any order, with fields that come twice, unknown ones, and lists in both encodings.
-fn random(of: &MessageDescriptor, rng: &mut Rng, depth: usize) -> Vec<u8> {
+pub(crate) fn random(of: &MessageDescriptor, rng: &mut Rng, depth: usize) -> Vec<u8> {
     let (all, mut wire) = (Vec::from_iter(of.fields()), Vec::new());
     let chosen = match of.is_map_entry() && rng.u8(..) > 20 {
         true => all,
@@ -140,4 +143,14 @@ fn what_it_packs_is_what_the_library_would_have_read() {
         }
         assert!(packed > 2500, "{packed}");
     }
+}
+
+#[test]
+fn anys_that_are_nested_too_deeply_are_refused() {
+    let pool = DescriptorPool::global();
+    let wrap =
+        |value, _| prost_types::Any { type_url: "x/google.protobuf.Any".into(), value }.encode_to_vec();
+    let (any, wire) = (pool.get_message_by_name("google.protobuf.Any"), (0..5000).fold(Vec::new(), wrap));
+    let fault = Printer::new(&pool).print(&any.unwrap(), &wire, &mut Vec::new()).unwrap_err();
+    assert_eq!(fault.to_string(), "it is nested too deeply");
 }
