@@ -19,6 +19,23 @@ fn outline(text: &str) -> Option<Vec<String>> {
     events.filter(|event| event.as_deref() != Some("")).collect()
 }
 
+/// YAML limits the length of a key, and the lines that it may take.
+fn has_variable_in_key(outline: &[String]) -> bool {
+    // For each open list nothing, and for each open map whether a key comes next.
+    let mut open = Vec::<Option<bool>>::new();
+    outline.iter().any(|event| {
+        let is_in_key = open.contains(&Some(true));
+        match &**event {
+            "[" | "{" => open.push((event == "{").then_some(true)),
+            _ => {
+                open.pop_if(|_| event == "end");
+                open.last_mut().into_iter().flatten().for_each(|is_key| *is_key = !*is_key);
+            }
+        }
+        is_in_key && event.contains("W0RD")
+    })
+}
+
 /// A file reads as if a plain word stood for each variable, whatever the variable holds.
 pub(crate) fn placeholders() -> Parser {
     let seeds = [
@@ -32,8 +49,11 @@ pub(crate) fn placeholders() -> Parser {
         |text| {
             let filled = fill(text, &|_| Some(TRICKY.to_owned()));
             let plain = text.replace("${V}", "W0RD");
-            // YAML limits the length of a key.
-            if plain.contains("${") || text.contains("$${") || text.contains("\\${") || text.len() > 900 {
+            if plain.contains("${")
+                || text.contains("$${")
+                || text.contains("\\${")
+                || has_variable_in_key(&outline(&plain)?)
+            {
                 return None;
             }
             let expected = Vec::from_iter(outline(&plain)?.iter().map(|own| own.replace("W0RD", TRICKY)));

@@ -108,7 +108,13 @@ impl Format {
                 // JSON is YAML, whose parser gives each value's line but would forgive too much.
                 let checked = serde_json::from_str::<serde::de::IgnoredAny>(text);
                 checked.map_err(|error| Fault::at(error.line() as u32, error.to_string()))?;
-                yaml::parse(&escaped_for_yaml(text))?
+                yaml::parse(&escaped_for_yaml(text)).map_err(|fault| {
+                    match fault.cause.contains("flow mapping") {
+                        // The one rule of YAML's syntax that valid JSON can break.
+                        true => Fault::at(fault.line, "a key has at most 1,024 characters"),
+                        false => fault,
+                    }
+                })?
             }
         };
         if documents.len() > MAX_DOCUMENTS {

@@ -167,3 +167,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_json_key_that_is_too_long_is_refused_by_that_name() {
+    let parse = |length| Format::Json.parse(format!(r#"{{"{}": 1}}"#, "k".repeat(length)).as_bytes());
+    assert!(parse(1000).is_ok());
+    assert_eq!(parse(1100).unwrap_err().cause, "a key has at most 1,024 characters");
+}

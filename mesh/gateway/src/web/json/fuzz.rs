@@ -26,7 +26,7 @@ const ORDERS: [&str; 4] = [
 
 #[test]
 fn gateway_requests() {
-    weft_fuzz::run([requests("One"), requests("Many"), templates(), grpc_web_text()]);
+    weft_fuzz::run([requests("One"), requests("Many"), packing(), templates(), grpc_web_text()]);
 }
 
 #[test]
@@ -75,6 +75,7 @@ fn requests(name: &'static str) -> Parser {
     );
     let words = r#"& = . next. {} { } [ ] , : null "id":1, "next":{ "NaN" - 9999 .000000001 %ff ¦"#;
     let method = method(name);
+    let printer = Printer::new(method.parent_pool());
     Parser::of_text(name, &seeds, words, move |text| {
         let [field, query, body] = fields(text);
         let binding = Binding {
@@ -85,7 +86,8 @@ fn requests(name: &'static str) -> Parser {
             response_body: String::new(),
         };
         let binding = Some((Arc::new(binding), vec!["%37".into()]));
-        let framed = Request { method: method.clone(), binding, query: query.into() }.encode(body.as_bytes());
+        let framed = Request { method: method.clone(), binding, query: query.into() }
+            .encode(body.as_bytes(), &printer);
         let framed = framed.inspect_err(|cause| assert!(cause.len() < 3000, "{cause:.300}")).ok()?;
         let mut rest = &*framed;
         while let Some((&[0, length @ ..], after)) = rest.split_first_chunk::<5>() {
@@ -100,6 +102,24 @@ fn requests(name: &'static str) -> Parser {
         assert!(rest.is_empty());
         Some(())
     })
+}
+
+/// What the packer takes, the library takes too, and as the same message.
+fn packing() -> Parser {
+    let order = method("One").input();
+    let printer = Printer::new(order.parent_pool());
+    Parser::of_text(
+        "packing",
+        &ORDERS,
+        r#"{} { } [ ] , : null "id":1, "next":{ "text":"", "1" - .5 e9 9999"#,
+        move |text| {
+            let own = DynamicMessage::decode(order.clone(), &*printer.pack(&order, text.as_bytes())?).ok()?;
+            let expected =
+                DynamicMessage::deserialize(order.clone(), &mut serde_json::Deserializer::from_str(text));
+            assert_eq!(serde_json::to_value(own).ok(), serde_json::to_value(expected.unwrap()).ok());
+            Some(())
+        },
+    )
 }
 
 /// A template means the same when it is written from its segments.

@@ -180,7 +180,11 @@ mod tests {
     fn a_long_query_is_not_read_for_any_number_of_messages() {
         let request =
             Request { method: method("Many"), binding: None, query: format!("id={}", "0".repeat(1 << 20)) };
-        assert!(request.encode(b"{}{}").is_ok());
-        assert_eq!(request.encode(&b"{}".repeat(20)).unwrap_err(), "the messages come to more than 16 MiB");
+        let printer = Printer::new(request.method.parent_pool());
+        assert!(request.encode(b"{}{}", &printer).is_ok());
+        assert_eq!(
+            request.encode(&b"{}".repeat(20), &printer).unwrap_err(),
+            "the messages come to more than 16 MiB"
+        );
     }
 }

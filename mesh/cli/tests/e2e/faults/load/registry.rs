@@ -75,7 +75,7 @@ impl<'a> Registrations<'a> {
             let Ok(update) = updates.recv().await.unwrap() else { continue };
             let mut directory = directory.borrow_mut();
             directory.apply(update);
-            let seen = directory.services.get(SHOP).into_iter().flat_map(|shop| shop.instances.values());
+            let seen = directory.services.get(SHOP).into_iter().flat_map(|shop| shop.all());
             // An instance that was evicted and came back has another `status_time`.
             let phases = self.scene.journal.phases_since(Instant::now());
             assert_eq!(Vec::from_iter(seen.cloned()), self.live, "the live instances changed in {phases:?}");
@@ -120,7 +120,7 @@ impl<'a> Registrations<'a> {
             for (watcher, directory) in self.directories.iter().enumerate() {
                 let directory = directory.borrow();
                 let churn = directory.services.get(CHURN);
-                let seen = ids(churn.into_iter().flat_map(|churn| churn.instances.values()));
+                let seen = ids(churn.into_iter().flat_map(|churn| churn.all()));
                 same((watcher, &seen), (watcher, &stored))?;
             }
             Ok(stored)
