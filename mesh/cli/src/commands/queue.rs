@@ -121,7 +121,7 @@ pub(super) struct DeadJobs {
     /// The topic
     topic: String,
     /// The jobs' ids, unless --all is given
-    #[arg(value_name = "ID|--all", required_unless_present = "all")]
+    #[arg(required_unless_present = "all")]
     ids: Vec<String>,
     /// All its dead jobs
     #[arg(long, conflicts_with = "ids")]

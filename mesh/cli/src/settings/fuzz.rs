@@ -56,6 +56,10 @@ pub(crate) fn placeholders() -> Parser {
             {
                 return None;
             }
+            // A settings file has one document.
+            if text.contains("---") && !text.starts_with("---") {
+                return None;
+            }
             let expected = Vec::from_iter(outline(&plain)?.iter().map(|own| own.replace("W0RD", TRICKY)));
             // In the name of an anchor or a tag, a placeholder is no value.
             let mut names = plain.split_whitespace().filter_map(|word| word.split_once(['&', '*', '!', '%']));

@@ -91,7 +91,7 @@ async fn bad_arguments_are_refused_with_their_cause() {
         ("push mail --replace", 2, "--id"),
         ("pop mail --count 1001", 1, "count: from 1 to 1,000"),
         ("finish nonsense", 1, "not the receipt of a delivery"),
-        ("purge mail", 2, "--all"),
+        ("purge mail", 2, "IDS"),
     ] {
         let output = weft.queue_command(words).await;
         assert_eq!(output.code, Some(code), "{words}: {output:?}");
