@@ -71,7 +71,7 @@ async fn a_call_whose_connection_is_refused_goes_to_another_instance() {
     let (closed, good) = (ClosedPort::at(ANY_PORT), Backend::start("good"));
     let weft = Weft::up(&route_all_to(&[closed.address(), good.address])).await;
     assert_eq!(spread(weft.gateway, 40).await["good"], 40);
-    assert_has(&weft.process.log(), &["cannot connect"]);
+    weft.process.logs("cannot connect").await;
 }
 
 #[tokio::test]
@@ -192,7 +192,8 @@ async fn a_hanging_instance_is_ejected_though_its_callers_give_up_first() {
         in_a_row == 30
     })
     .await;
-    assert_has(&weft.process.log(), &["it does not answer", &hanging.address.to_string()]);
+    weft.process.logs("it does not answer").await;
+    assert_has(&weft.process.log(), &[&hanging.address.to_string()]);
 }
 
 #[tokio::test]

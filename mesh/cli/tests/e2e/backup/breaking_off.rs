@@ -83,7 +83,7 @@ async fn a_restore_that_broke_off_says_where_and_runs_again() {
         .await;
     let failure = shelf.restore(&target, &["--replace"]).await.failure();
     assert_has(&failure, &["broke off in the part `users`, after discovery, config", "C0100"]);
-    assert_has(&target.process.log(), &["a fault"]);
+    target.process.logs("a fault").await;
     assert_eq!(columns(&target.ok("users list").await, &[0]), ["mallory"]);
 
     target.sql("DROP TRIGGER fault").await;

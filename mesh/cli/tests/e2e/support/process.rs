@@ -57,6 +57,7 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into_owned()
     }
 
+    /// It can lag behind the replies. To expect a line, use [`Process::logs`].
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
     }

@@ -52,7 +52,7 @@ async fn no_password_token_mail_or_phone_reaches_a_file_a_log_or_a_metric() {
     assert!(stored.contains("findable") && stored.contains("$argon2id$v=19$m=19456,t=2,p=1$"));
     assert_keeps("data", &stored, &secrets);
     for weft in [&weft, &edge] {
-        assert!(weft.process.log().contains("DEBUG"));
+        weft.process.logs("DEBUG").await;
         assert_keeps("log", &weft.process.log(), &secrets);
         assert_keeps("metrics", &weft.metrics().await, &secrets);
     }

@@ -17,7 +17,8 @@ async fn a_rejection_is_logged_once_with_its_reason_and_nothing_is_sent_again() 
 
     ads.send(request::<Routes>(&["orders"]));
     assert_eq!(ads.next::<Routes>().await[0].name, "orders");
-    assert_has(&weft.process.log(), &["rejected an update", "the-test", "lds", r"no such filter\nforged"]);
+    weft.process.logs("rejected an update").await;
+    assert_has(&weft.process.log(), &["the-test", "lds", r"no such filter\nforged"]);
     assert_eq!(weft.metric(r#"weft_xds_rejections_total{type="lds"}"#).await, 1.0);
 }
 
