@@ -56,8 +56,8 @@ pub(crate) fn placeholders() -> Parser {
             {
                 return None;
             }
-            // A settings file has one document.
-            if text.contains("---") && !text.starts_with("---") {
+            // A settings file has one document, which is a map.
+            if text.contains("---") && !text.starts_with("---") || outline(&plain)?.first()? != "{" {
                 return None;
             }
             let expected = Vec::from_iter(outline(&plain)?.iter().map(|own| own.replace("W0RD", TRICKY)));
