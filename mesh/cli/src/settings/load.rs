@@ -117,6 +117,11 @@ mod tests {
     }
 
     #[test]
+    fn a_no_break_space_at_the_end_of_a_block_is_text() {
+        assert_eq!(parse("zone: |-\n  ${WORKERS}\n  \u{a0}").unwrap().zone, "3\n\u{a0}");
+    }
+
+    #[test]
     fn a_fault_is_named_with_its_line_and_key() {
         for (text, expected) in [
             ("zone: a\ngateway:\n  wrokers: 2", "3: gateway.wrokers: unknown field `wrokers`"),
