@@ -117,6 +117,14 @@ mod tests {
     }
 
     #[test]
+    fn a_block_with_a_variable_ends_at_any_line_end() {
+        for end in ["\n", "\r\n", "\r"] {
+            let settings = parse(&["zone: |-", "  ${WORKERS}", "data: d"].join(end)).unwrap();
+            assert_eq!((&*settings.zone, settings.data), ("3", "d".into()), "{end:?}");
+        }
+    }
+
+    #[test]
     fn a_no_break_space_at_the_end_of_a_block_is_text() {
         assert_eq!(parse("zone: |-\n  ${WORKERS}\n  \u{a0}").unwrap().zone, "3\n\u{a0}");
     }

@@ -47,10 +47,10 @@ pub(super) fn fill(text: &str, environment: &dyn Fn(&str) -> Option<String>) -> 
         }
         let old = &marked[range.clone()];
         let indent_of_next =
-            old.rsplit_once('\n').map(|(_, last)| last).filter(|last| last.trim_ascii().is_empty());
+            old.rsplit_once(['\r', '\n']).map(|(_, last)| last).filter(|last| last.trim_ascii().is_empty());
         filled += &marked[copied..range.start];
         filled += &Quoted(&value).to_string();
-        filled += &"\n".repeat(old.matches('\n').count());
+        filled.extend(old.matches(['\r', '\n']));
         filled += indent_of_next.unwrap_or_default();
         copied = range.end;
     }
