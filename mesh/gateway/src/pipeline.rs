@@ -99,15 +99,18 @@ impl Handler for Pipeline {
                 }
             };
             response.headers_mut().insert(&request_id::HEADER, call.id.clone());
-            observed.reply(
-                &mut response,
-                passage.admission.as_ref().map(|admission| &*admission.identity().user),
-            );
+            let user = passage.admission.as_ref().map(|admission| &*admission.identity().user);
+            let translation = if passage.web.as_ref().is_some_and(|web| web.is_json()) {
+                observed.reply_to_translate(&mut response, user)
+            } else {
+                observed.reply(&mut response, user);
+                None
+            };
             if let Some(admission) = passage.admission {
                 response.body_mut().cut_off(async move { admission.ended().await });
             }
             match passage.web {
-                Some(web) => Box::pin(web.translate_reply(&mut observed.call, response)).await,
+                Some(web) => Box::pin(web.translate_reply(&mut observed.call, response, translation)).await,
                 None => response,
             }
         };

@@ -8,5 +8,9 @@ mod stats;
 
 pub use self::access_log::AccessLog;
 pub(crate) use self::{
-    access_log::Destination, metrics::Metrics, observation::Observation, report::Reporter, stats::RouteStats,
+    access_log::Destination,
+    metrics::Metrics,
+    observation::{Observation, Translation},
+    report::Reporter,
+    stats::RouteStats,
 };

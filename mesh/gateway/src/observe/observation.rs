@@ -7,6 +7,7 @@ use std::{
 };
 
 use http::{Method, Response, StatusCode, uri::PathAndQuery};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use tonic::Code;
 use tracing::Span;
@@ -46,6 +47,10 @@ pub(crate) struct Observed {
     pub(crate) call: Box<Call>,
     observation: Option<Box<Observation>>,
 }
+
+/// Keeps a call's observation open until its reply is translated, which can fail after the backend has succeeded.
+#[derive(Clone)]
+pub(crate) struct Translation(Arc<Mutex<Box<Observation>>>);
 
 impl Observation {
     /// The method and the target are those from before routing.
@@ -152,7 +157,25 @@ impl Observation {
 impl Observed {
     /// Hands the observation on to the reply's body.
     pub(crate) fn reply(&mut self, response: &mut Response<Reply>, user: Option<&str>) {
-        let Some(mut observation) = self.release() else { return };
+        if let Some(observation) = self.release_with(response, user) {
+            response.body_mut().observe(observation);
+        }
+    }
+
+    /// The same, for a reply that is yet to be translated.
+    pub(crate) fn reply_to_translate(
+        &mut self,
+        response: &mut Response<Reply>,
+        user: Option<&str>,
+    ) -> Option<Translation> {
+        let shared = Arc::new(Mutex::new(self.release_with(response, user)?));
+        let translation = Translation(shared.clone());
+        response.body_mut().on_end(move |ending| _ = shared.lock().ending.get_or_insert(ending));
+        Some(translation)
+    }
+
+    fn release_with(&mut self, response: &Response<Reply>, user: Option<&str>) -> Option<Box<Observation>> {
+        let mut observation = self.release()?;
         observation.status = (!self.call.is_grpc).then_some(response.status());
         observation.user = user.filter(|_| observation.access_log.is_some()).map(Into::into);
         if let Some(error) = response.extensions().get::<Error>() {
@@ -160,7 +183,7 @@ impl Observed {
         } else if response.extensions().get::<FellBack>().is_some() {
             observation.lane.fallbacks.fetch_add(1, Relaxed);
         }
-        response.body_mut().observe(observation);
+        Some(observation)
     }
 
     fn release(&mut self) -> Option<Box<Observation>> {
@@ -169,6 +192,15 @@ impl Observed {
         (observation.attempts, observation.overdue) = (call.attempts, call.overdue());
         observation.failed_service = call.failed_service.take();
         Some(observation)
+    }
+}
+
+impl Translation {
+    /// The caller gets this error in place of the backend's reply.
+    pub(crate) fn fail(&self, error: Box<Error>) {
+        let mut observation = self.0.lock();
+        observation.ending = Some(Ending::now(error.grpc_code));
+        observation.refusal = Some(error);
     }
 }
 

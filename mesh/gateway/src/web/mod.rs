@@ -21,7 +21,10 @@ pub(crate) use self::{
     rebinding::is_local_cleartext,
 };
 use self::{cors::Permit, grpc_web::GrpcWeb, json::JsonCall, resolve::resolve};
-use crate::routing::{Probe, Route, Table};
+use crate::{
+    observe::Translation,
+    routing::{Probe, Route, Table},
+};
 
 /// What is particular to a call that did not come as gRPC.
 pub(crate) struct Web {
@@ -112,13 +115,18 @@ impl Web {
         &self,
         call: &mut Call,
         response: Response<Reply>,
+        translation: Option<Translation>,
     ) -> Response<Reply> {
         let mut response = match &self.dialect {
             Some(Dialect::GrpcWeb(web)) => web.translate_reply(response),
-            Some(Dialect::Json(json)) => json.translate_reply(call, response).await,
+            Some(Dialect::Json(json)) => json.translate_reply(call, response, translation).await,
             _ => response,
         };
         self.permit.iter().for_each(|permit| permit.mark(response.headers_mut()));
         response
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        matches!(self.dialect, Some(Dialect::Json(_)))
     }
 }

@@ -175,3 +175,32 @@ async fn protos_writes_contracts_that_compile_on_their_own() {
         assert!(options.go_package.is_some() && options.java_package.is_some(), "{}", file.name());
     }
 }
+
+#[tokio::test]
+async fn a_reply_that_cannot_become_json_counts_as_a_failed_call() {
+    // The mirror's reply has text where these methods promise a message.
+    let proto = r#"syntax = "proto3"; package odd;
+        service Odd { rpc One(Text) returns (Nest); rpc Many(Text) returns (stream Nest); }
+        message Text { string value = 1; }
+        message Nest { Text value = 1; }"#;
+    let (weft, odd) = (Weft::up("").await, Mirror::start(proto, "odd.Odd"));
+    weft.join(exposed("odd", odd.address)).await;
+    weft.learns("odd.Odd").await;
+
+    weft.post("/odd.Odd/One", "{}").await.ok();
+    let unfit = json!({"value": "é"});
+    weft.post("/odd.Odd/One", &unfit).await.assert_error(502, "C0110", "cannot be given as JSON");
+    assert_eq!(weft.post("/odd.Odd/Many", &unfit).await.lines()[0]["error"]["code"], "C0110");
+    // A status of the backend's own is no failure of the mesh.
+    weft.send("POST /odd.Odd/One", &[JSON, ("x-fail", "1")], "{}").await.assert_error(404, "NOT_FOUND", "");
+
+    for (series, value) in [
+        (r#"weft_gateway_calls_total{route="odd.Odd",code="ok"}"#, 1.0),
+        (r#"weft_gateway_calls_total{route="odd.Odd",code="not_found"}"#, 1.0),
+        (r#"weft_gateway_calls_total{route="odd.Odd",code="unavailable"}"#, 2.0),
+        (r#"weft_gateway_failed_calls_total{route="odd.Odd"}"#, 2.0),
+        (r#"weft_gateway_errors_total{route="odd.Odd",code="C0110"}"#, 2.0),
+    ] {
+        eventually(series, async || weft.metric(series).await == value).await;
+    }
+}

@@ -23,27 +23,35 @@ pub(super) struct Failure {
     pub(super) code: String,
     pub(super) message: String,
     pub(super) details: Vec<Value>,
+    /// The error, if it arose in the translation and did not come with the reply.
+    pub(super) own: Option<Box<Error>>,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
+        Self { own: Some(Box::new(error.clone())), ..Self::relayed(error) }
+    }
+}
+
+impl Failure {
+    /// An error that came with the reply.
+    pub(super) fn relayed(error: Error) -> Self {
         let status = StatusCode::from_u16(error.kind.http_status()).unwrap_or_default();
         Self {
             status,
             code: error.kind.code().to_owned(),
             message: error.message.into(),
             details: Vec::new(),
+            own: None,
         }
     }
-}
 
-impl Failure {
     /// Nothing if the headers or trailers have no status, or that of success.
     pub(super) fn of(headers: &HeaderMap) -> Option<Self> {
         weft_wire::grpc::status(headers).filter(|code| *code != Code::Ok)?;
         let status = Status::from_header_map(headers)?;
         if ErrorKind::of(&status).is_some() {
-            return Some(Error::from(&status).into());
+            return Some(Self::relayed(Error::from(&status)));
         }
         let details = tonic_types::Status::decode(status.details()).unwrap_or_default().details;
         Some(Self {
@@ -51,6 +59,7 @@ impl Failure {
             code: CODE_NAMES[status.code() as usize].to_ascii_uppercase(),
             message: status.message().to_owned(),
             details: details.iter().filter_map(as_json).collect(),
+            own: None,
         })
     }
 }

@@ -32,7 +32,7 @@ pub(crate) use self::{
 };
 use self::{api::Binding, reply::Writer, request::Request};
 use super::upload;
-use crate::routing::Route;
+use crate::{observe::Translation, routing::Route};
 
 /// gRPC servers take no larger message by default.
 const MAX_REQUEST_MIB: usize = 4;
@@ -100,6 +100,7 @@ impl JsonCall {
         &self,
         call: &mut Call,
         response: Response<Reply>,
+        translation: Option<Translation>,
     ) -> Response<Reply> {
         let writer = Writer {
             api: Api::of(&self.schema),
@@ -107,6 +108,7 @@ impl JsonCall {
             binding: self.binding.as_ref().map(|(binding, _)| binding.clone()),
             has_envelope: self.has_envelope,
             id: call.id.clone(),
+            translation,
         };
         writer.translate(response, call.account()).await
     }

@@ -23,6 +23,7 @@ use super::{
     failure::Failure,
     shallow,
 };
+use crate::observe::Translation;
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const JSON: &str = "application/json";
@@ -35,6 +36,7 @@ pub(super) struct Writer {
     pub(super) binding: Option<Arc<Binding>>,
     pub(super) has_envelope: bool,
     pub(super) id: HeaderValue,
+    pub(super) translation: Option<Translation>,
 }
 
 /// Cuts a reply's data into its messages.
@@ -97,7 +99,7 @@ impl Writer {
             .extensions
             .get::<Error>()
             .cloned()
-            .map(Failure::from)
+            .map(Failure::relayed)
             .or_else(|| Failure::of(&head.headers))
         {
             Some(failure) => Err(failure),
@@ -173,7 +175,10 @@ impl Writer {
         Ok(())
     }
 
-    fn failure(&self, Failure { code, message, details, .. }: Failure) -> Value {
+    fn failure(&self, Failure { code, message, details, own, .. }: Failure) -> Value {
+        if let (Some(translation), Some(error)) = (&self.translation, own) {
+            translation.fail(error);
+        }
         let mut json = json!({"code": code, "message": message, "requestId": request_id::text(&self.id)});
         if !details.is_empty() {
             json["details"] = details.into();
